@@ -1,0 +1,1 @@
+"""Tasks, states and the one implementation of reset and step."""

@@ -1,0 +1,178 @@
+"""An env: a task on an engine, as a frozen pytree with pure methods."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from flax.core import FrozenDict
+from jax.typing import ArrayLike
+
+from jaxenv.core import lifecycle
+from jaxenv.core.assembly import assemble
+from jaxenv.core.state import State
+from jaxenv.core.task import Task
+from jaxenv.core.tree import conform, zeros_like
+from jaxenv.physics import Engine, make_engine
+from jaxenv.physics.scene import JointValues
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Env:
+    """Made by `jaxenv.make`. The methods act on one env: batch them with `jax.vmap`.
+
+    Pass an env to a jitted function as an argument, and its task's float fields can change
+    without another compile.
+    """
+
+    task: Task
+    _engine: Engine = dataclasses.field(metadata={"static": True})
+    _autoreset: bool = dataclasses.field(default=False, metadata={"static": True})
+
+    @property
+    def engine(self) -> str:
+        """The engine's name: "mujoco" or "mjx"."""
+        return self._engine.name
+
+    @property
+    def action_size(self) -> int:
+        return self.task.action_size
+
+    @property
+    def observation_spec(self) -> FrozenDict[str, jax.ShapeDtypeStruct]:
+        """The shape and dtype of each entry of `state.obs`."""
+        return jax.eval_shape(_reset, self, jax.random.key(0)).obs
+
+    @property
+    def dt(self) -> float:
+        """The control period, in seconds."""
+        return self.task.dt
+
+    @property
+    def episode_length(self) -> int:
+        """The time limit, in control steps."""
+        return self.task.episode_length
+
+    @property
+    def mj_model(self) -> mujoco.MjModel:
+        """A copy of the nominal model; editing it leaves the env as it is."""
+        return copy.copy(self.task.model)
+
+    def replace(self, *, engine: str | None = None, **options: Any) -> Self:
+        """A copy with another engine or other task fields. Float fields may be traced."""
+        task, scene = assemble(self.task.replace(**options))
+        engine = self.engine if engine is None else engine
+        return type(self)(task, make_engine(engine, scene, task.substeps), self._autoreset)
+
+    def reset(self, key: jax.Array) -> State:
+        """A first episode, drawn from `key`."""
+        return _reset(self, as_key(key))
+
+    def step(self, state: State, action: ArrayLike) -> State:
+        """The state one control period later. `action` (action_size,) is clipped to [-1, 1]."""
+        _refuse_batch("step", state)
+        action = jnp.asarray(action)
+        if action.shape != (self.action_size,):
+            raise ValueError(
+                f"The action must have shape ({self.action_size},), not {action.shape}. "
+                "For a batch of envs use jax.vmap(env.step)."
+            )
+        return _step(self, self._checked_params(state), action.astype(float))
+
+    def restart(self, state: State, where: ArrayLike = True) -> State:
+        """A new episode where the scalar `where` holds. It keeps `state.persistent`."""
+        _refuse_batch("restart", state)
+        if jnp.shape(where) != ():
+            raise ValueError("where must be one flag. For a batch use jax.vmap(env.restart).")
+        return _restart(self, self._checked_params(state), jnp.asarray(where, bool))
+
+    def set_state(
+        self,
+        state: State,
+        *,
+        qpos: JointValues | None = None,
+        qvel: JointValues | None = None,
+        buffers: Any = None,
+        model_params: Mapping[str, ArrayLike] | None = None,
+    ) -> State:
+        """Edits the episode in progress. Readings and observations follow; forces read zero.
+
+        Args:
+            state: the state to edit. Its counters, flags and key stay as they are.
+            qpos: the whole (nq,) array, or positions for some joints by name.
+            qvel: the whole (nv,) array, or velocities for some joints by name.
+            buffers: a whole `Buffers`, such as `state.buffers.replace(...)`.
+            model_params: whole `MjModel` fields, merged into `state.model_params`.
+        """
+        _refuse_batch("set_state", state)
+        physics = self._engine.scene.assign(state.physics, qpos=qpos, qvel=qvel)
+        if qpos is not None or qvel is not None:
+            physics = physics.replace(qacc_warmstart=zeros_like(physics.qacc_warmstart))
+        if buffers is not None:
+            state = state.replace(buffers=conform("buffers", buffers, like=state.buffers))
+        params = {**state.model_params, **(model_params or {})}
+        state = state.replace(physics=physics, model_params=params)
+        return _refresh(self, self._checked_params(state))
+
+    def _checked_params(self, state: State) -> State:
+        return state.replace(model_params=self._engine.scene.model_params(state.model_params))
+
+    def __repr__(self) -> str:
+        name = self.task.name or type(self.task).__name__
+        text = f"Env({name!r}, engine={self.engine!r}, episode_length={self.episode_length})"
+        return f"autoreset({text})" if self._autoreset else text
+
+
+def with_autoreset(env: Env, enabled: bool) -> Env:
+    if not isinstance(env, Env):
+        raise TypeError(f"Expected an env from jaxenv.make, not {env!r}.")
+    return Env(env.task, env._engine, enabled)
+
+
+def as_key(key: Any) -> jax.Array:
+    """One typed random key, from one in either of JAX's forms."""
+    if getattr(key, "dtype", None) == jnp.uint32 and key.ndim:
+        key = jax.random.wrap_key_data(key)
+    if not isinstance(key, jax.Array) or not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        raise TypeError(f"Expected a random key such as jax.random.key(0), not {key!r}.")
+    if key.shape:
+        raise ValueError(f"Expected one random key, not {key.shape}. For a batch use jax.vmap.")
+    return key
+
+
+def _refuse_batch(method: str, state: State) -> None:
+    if not isinstance(state, State):
+        raise TypeError(f"env.{method} takes a State first, not {type(state).__name__}.")
+    if state.reward.shape:
+        raise ValueError(
+            f"env.{method} takes one env's state, not a batch of shape {state.reward.shape}. "
+            f"Use jax.vmap(env.{method})."
+        )
+
+
+# Jitted here, so that plain calls are fast and every enclosing program shares one trace.
+@jax.jit
+def _reset(env: Env, key: jax.Array) -> State:
+    return lifecycle.reset(env.task, env._engine, key)
+
+
+@jax.jit
+def _step(env: Env, state: State, action: jax.Array) -> State:
+    state = lifecycle.step(env.task, env._engine, state, action)
+    if env._autoreset:
+        state = lifecycle.restart(env.task, env._engine, state, state.done, keep_report=True)
+    return state
+
+
+@jax.jit
+def _restart(env: Env, state: State, where: jax.Array) -> State:
+    return lifecycle.restart(env.task, env._engine, state, where)
+
+
+@jax.jit
+def _refresh(env: Env, state: State) -> State:
+    return lifecycle.refresh(env.task, env._engine, state)

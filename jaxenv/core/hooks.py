@@ -1,0 +1,99 @@
+"""Calls a task's hooks, checks what they return and gives it the state's types."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax.core import FrozenDict
+
+from jaxenv.core.state import Arrays
+from jaxenv.core.task import Task
+from jaxenv.core.tree import conform, strongly_typed, zeros_like
+from jaxenv.core.view import Start, View
+from jaxenv.physics import Scene
+
+
+def begin(task: Task, scene: Scene, key: jax.Array, persistent: Any) -> View:
+    """A new episode, its readings not yet computed."""
+    start_key, model_key = jax.random.split(key)
+    start = task.begin(start_key, persistent)
+    if not isinstance(start, Start):
+        raise _wrong(task, "begin", "a jaxenv.Start", type(start).__name__)
+    buffers_type = getattr(task, "Buffers", None)
+    if buffers_type is not None and not isinstance(start.buffers, buffers_type):
+        raise _wrong(task, "begin", "Start(buffers=self.Buffers(...))", repr(start.buffers))
+    return View(
+        physics=scene.assign(scene.at_rest(), qpos=start.qpos, qvel=start.qvel),
+        buffers=strongly_typed(start.buffers),
+        model_params=scene.model_params(task.randomize(model_key, persistent)),
+        persistent=persistent,
+        action=jnp.zeros(task.action_size),
+        steps=jnp.zeros((), jnp.int32),
+        terminated=jnp.zeros((), bool),
+        _scene=scene,
+    )
+
+
+def control(task: Task, before: View, action: jax.Array) -> jax.Array:
+    return _array(task, "control", task.control(before, action), float, (task.model.nu,))
+
+
+def advance(task: Task, before: View, now: View, key: jax.Array) -> Any:
+    return conform("buffers", task.advance(before, now, key), like=before.buffers)
+
+
+def next_persistent(task: Task, now: View) -> Any:
+    return conform("persistent", task.next_persistent(now), like=now.persistent)
+
+
+def terminated(task: Task, now: View) -> jax.Array:
+    return _array(task, "terminated", task.terminated(now), bool, ())
+
+
+def raw_terms(task: Task, before: View, now: View) -> dict[str, jax.Array]:
+    terms = dict(_mapping(task, "reward_terms", task.reward_terms(before, now)))
+    for name, term in task.extra_terms.items():
+        if name in terms:
+            raise ValueError(f"The task has a reward term {name!r}: rename the extra term.")
+        terms[name] = term.function(before, now)
+    return {k: _array(task, f"reward_terms[{k!r}]", terms[k], float, ()) for k in sorted(terms)}
+
+
+def weighted_terms(task: Task, before: View, now: View) -> Arrays:
+    terms = raw_terms(task, before, now)
+    return FrozenDict({name: task.weights[name] * value for name, value in terms.items()})
+
+
+def metrics(task: Task, before: View, now: View) -> Arrays:
+    values = _mapping(task, "metrics", task.metrics(before, now))
+    return FrozenDict({name: jnp.asarray(values[name]).astype(float) for name in values})
+
+
+def blank_terms_and_metrics(task: Task, now: View) -> tuple[Arrays, Arrays]:
+    return zeros_like((weighted_terms(task, now, now), metrics(task, now, now)))
+
+
+def observe(task: Task, now: View, key: jax.Array) -> Arrays:
+    obs = task.observe(now, key)
+    groups = dict(obs) if isinstance(obs, Mapping) else {"policy": obs}
+    if "policy" not in groups:
+        raise _wrong(task, "observe", "an array, or a mapping with 'policy'", str(list(groups)))
+    return FrozenDict(strongly_typed({name: jnp.asarray(x) for name, x in groups.items()}))
+
+
+def _array(task: Task, hook: str, value: Any, dtype: type, shape: tuple[int, ...]) -> jax.Array:
+    array = jnp.asarray(value).astype(dtype)
+    if array.shape != shape:
+        raise _wrong(task, hook, f"shape {shape}", f"shape {array.shape}")
+    return array
+
+
+def _mapping(task: Task, hook: str, values: Any) -> Mapping[str, Any]:
+    if not isinstance(values, Mapping):
+        raise _wrong(task, hook, "a mapping from names to values", type(values).__name__)
+    return values
+
+
+def _wrong(task: Task, hook: str, expected: str, found: str) -> TypeError:
+    return TypeError(f"{type(task).__name__}.{hook} must give {expected}, not {found}.")

@@ -1,0 +1,155 @@
+"""A task is a scene and a few hooks. Only the core resets and steps."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax.core import FrozenDict
+from jax.typing import ArrayLike
+
+from jaxenv.core.config import Config, check_count, coerce_float
+from jaxenv.core.view import Start, View
+from jaxenv.physics import Reading
+
+Values = Mapping[str, ArrayLike]
+
+
+@dataclasses.dataclass(frozen=True)
+class Term:
+    """A reward term to add to a task: `make(name, extra_terms={"slip": Term(slip, -0.1)})`.
+
+    Attributes:
+        function: `function(before, now)` returns the raw term, a scalar.
+        weight: the term's weight. Once added it lives in `task.weights`, and is None here.
+        readings: the readings that `function` needs beyond the task's own, by name.
+    """
+
+    function: Callable[[View, View], ArrayLike]
+    weight: ArrayLike | None = 1.0
+    readings: Mapping[str, Reading] = FrozenDict()
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"A Term needs a function(before, now), not {self.function!r}.")
+        vars(self)["readings"] = FrozenDict(dict(self.readings))
+
+
+class Task(Config):
+    """Base class of tasks. Subclasses are frozen, and their fields are their configuration.
+
+    A subclass writes `scene`, `begin`, `observe` and `reward_terms`; the other hooks are
+    optional. Every hook but `scene` and `readings` is traced by JAX, for one env. A step calls
+    `control`, runs the physics, then calls `advance`, `terminated`, `reward_terms`, `metrics`
+    and `observe`.
+
+    Attributes:
+        name: the registered name, which selects training presets and labels files.
+        episode_length: the time limit, in control steps.
+        substeps: physics steps per control step.
+        weights: the reward terms' weights; a term left out weighs 1.
+        extra_terms: reward terms beyond those of `reward_terms`.
+    """
+
+    name: str = ""
+    episode_length: int = 1000
+    substeps: int = 1
+    weights: Mapping[str, float] = FrozenDict()
+    extra_terms: Mapping[str, Term] = FrozenDict()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("episode_length", self.episode_length)
+        check_count("substeps", self.substeps)
+        # The terms are static, so their weights move to where they can be traced.
+        weights, terms = dict(self.weights), dict(self.extra_terms)
+        for name, term in terms.items():
+            if not isinstance(term, Term):
+                raise TypeError(f"extra_terms[{name!r}] must be a jaxenv.Term(function, weight).")
+            if term.weight is not None:
+                weights.setdefault(name, coerce_float(f"The weight of {name!r}", term.weight))
+                terms[name] = dataclasses.replace(term, weight=None)
+        vars(self).update(weights=FrozenDict(weights), extra_terms=FrozenDict(terms))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed; `weights` and `extra_terms` merge into the task's."""
+        weights, terms = changes.pop("weights", {}), changes.get("extra_terms", {})
+        if not isinstance(weights, Mapping) or not isinstance(terms, Mapping):
+            raise TypeError("weights and extra_terms must be mappings, by the terms' names.")
+        if "extra_terms" in changes:
+            changes["extra_terms"] = {**self.extra_terms, **terms}
+        kept = {name: weight for name, weight in self.weights.items() if name not in terms}
+        return super().replace(weights={**kept, **weights}, **changes)
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        """The compiled nominal model, for hooks to look up ranges and masses. Do not edit it."""
+        if self._attachment is None:
+            raise RuntimeError("The task has no model until jaxenv.make has built its scene.")
+        return self._attachment.model
+
+    @property
+    def dt(self) -> float:
+        """The control period, in seconds."""
+        return self.model.opt.timestep * self.substeps
+
+    @property
+    def action_size(self) -> int:
+        """One value per actuator. Override it together with `control`."""
+        return self.model.nu
+
+    def scene(self) -> mujoco.MjSpec:
+        """The model, built on the host. The fields that this hook reads become static."""
+        raise self._missing("scene(self)")
+
+    def readings(self) -> Mapping[str, Reading]:
+        """What the hooks read as `now[name]`, besides the scene's own named sensors."""
+        return {}
+
+    def first_persistent(self, key: jax.Array) -> Any:
+        """The data that outlives episodes, as `env.reset` creates it."""
+        return None
+
+    def next_persistent(self, now: View) -> Any:
+        """That data after an episode which ended at `now`."""
+        return now.persistent
+
+    def randomize(self, key: jax.Array, persistent: Any) -> Values:
+        """A new episode's values for whole `MjModel` fields, such as "body_mass" (nbody,)."""
+        return {}
+
+    def begin(self, key: jax.Array, persistent: Any) -> Start:
+        """A new episode's pose and buffers. It never sees the last episode."""
+        raise self._missing("begin(self, key, persistent)")
+
+    def control(self, before: View, action: jax.Array) -> jax.Array:
+        """MuJoCo's ctrl (nu,). By default [-1, 1] maps linearly onto each control range."""
+        limited = self.model.actuator_ctrllimited[:, None]
+        low, high = np.where(limited, self.model.actuator_ctrlrange, (-1, 1)).T
+        return (high + low) / 2 + action * ((high - low) / 2)
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        """The buffers after this step. `now` has the new physics and the old buffers."""
+        return now.buffers
+
+    def terminated(self, now: View) -> ArrayLike:
+        """Whether the episode ends here, for any reason but the time limit."""
+        return jnp.zeros((), bool)
+
+    def reward_terms(self, before: View, now: View) -> Values:
+        """Raw scalar terms by name. The command that the policy saw is in `before.buffers`."""
+        raise self._missing("reward_terms(self, before, now)")
+
+    def metrics(self, before: View, now: View) -> Values:
+        """Diagnostics by name. A goal task reports "success" for this step."""
+        return {}
+
+    def observe(self, now: View, key: jax.Array) -> ArrayLike | Values:
+        """The policy's observation, or a mapping with "policy" and others such as "critic"."""
+        raise self._missing("observe(self, now, key)")
+
+    def _missing(self, hook: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} must define {hook}.")

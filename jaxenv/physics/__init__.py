@@ -1,0 +1,8 @@
+"""Scenes, readings and the engines that step them. Imports nothing else of jaxenv."""
+
+from jaxenv.physics.engine import ENGINES, Engine, make_engine
+from jaxenv.physics.readings import Reading
+from jaxenv.physics.scene import Scene
+from jaxenv.physics.state import Physics
+
+__all__ = ["ENGINES", "Engine", "Physics", "Reading", "Scene", "make_engine"]

@@ -1,0 +1,76 @@
+"""The interface that every engine implements, and the choice between engines."""
+
+import abc
+import functools
+from collections.abc import Mapping
+from typing import ClassVar
+
+import jax
+
+from jaxenv.physics.names import check_name
+from jaxenv.physics.scene import Scene
+from jaxenv.physics.state import Physics
+
+ENGINES = ("mujoco", "mjx")
+
+ModelParams = Mapping[str, jax.Array]
+
+
+class Engine(abc.ABC):
+    """Pure functions of one simulation, to be batched with `jax.vmap`.
+
+    `params` replaces fields of the scene's model. Where `where` is false the engine may skip
+    its work, and the result is not to be used.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, scene: Scene, substeps: int) -> None:
+        self.scene = scene
+        self.substeps = substeps
+
+    @abc.abstractmethod
+    def read(self, physics: Physics, params: ModelParams, where: jax.Array) -> Physics:
+        """Recomputes the position and velocity readings, and zeroes the force readings."""
+
+    @abc.abstractmethod
+    def step(
+        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+    ) -> Physics:
+        """Holds `ctrl` (nu,) for `substeps` steps. A blow-up comes back as NaN or as it is."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Engine):
+            return NotImplemented
+        return (self.name, self.scene, self.substeps) == (other.name, other.scene, other.substeps)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.scene, self.substeps))
+
+    def __repr__(self) -> str:
+        return repr(self.name)
+
+
+def default_platform() -> str:
+    """The platform that new arrays go to: "cpu", "gpu" or "tpu"."""
+    device = jax.default_device.value
+    return jax.default_backend() if device is None else getattr(device, "platform", device)
+
+
+def make_engine(name: str, scene: Scene, substeps: int) -> Engine:
+    check_name("engine", name, ("auto", *ENGINES))
+    if name == "auto":
+        name = "mujoco" if default_platform() == "cpu" else "mjx"
+    return _shared_engine(name, scene, substeps)
+
+
+@functools.lru_cache(maxsize=16)
+def _shared_engine(name: str, scene: Scene, substeps: int) -> Engine:
+    # Imported on first use: MJX takes a second to load.
+    if name == "mjx":
+        from jaxenv.physics.mjx_engine import MjxEngine
+
+        return MjxEngine(scene, substeps)
+    from jaxenv.physics.mujoco_engine import MujocoEngine
+
+    return MujocoEngine(scene, substeps)

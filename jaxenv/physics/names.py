@@ -1,0 +1,35 @@
+"""Looking things up by name, with errors that offer the nearest match."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+import mujoco
+
+_MOST_NAMES_SHOWN = 30
+
+
+def check_name(kind: str, name: object, known: Collection[str]) -> None:
+    """Raises a ValueError that names the nearest match unless `name` is in `known`."""
+    if isinstance(name, str) and name in known:
+        return
+    choices = sorted(known)
+    message = f"Unknown {kind} {name!r}."
+    for nearest in difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5):
+        message += f" Did you mean {nearest!r}?"
+    if not choices:
+        message += " There is none to choose from."
+    elif len(choices) <= _MOST_NAMES_SHOWN:
+        message += f" Choose from: {', '.join(choices)}."
+    raise ValueError(message)
+
+
+def check_names(kind: str, names: Iterable[object], known: Collection[str]) -> None:
+    for name in names:
+        check_name(kind, name, known)
+
+
+def part_names(model: mujoco.MjModel, kind: str) -> dict[str, int]:
+    """The ids of a model's named parts of one kind ("joint", "camera", ...), by name."""
+    count = {"joint": "njnt", "actuator": "nu", "camera": "ncam"}.get(kind, f"n{kind}")
+    parts = (getattr(model, kind)(index) for index in range(getattr(model, count)))
+    return {part.name: part.id for part in parts if part.name}

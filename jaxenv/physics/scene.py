@@ -1,0 +1,152 @@
+"""A compiled model, with the places of its joints and readings."""
+
+import hashlib
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax.core import FrozenDict
+from jax.typing import ArrayLike
+
+from jaxenv.physics.names import check_name, check_names, part_names
+from jaxenv.physics.readings import Names, Reading, add_sensors
+from jaxenv.physics.state import Physics
+
+MODEL_PARAMS = (
+    "actuator_biasprm",
+    "actuator_gainprm",
+    "actuator_gear",
+    "body_inertia",
+    "body_ipos",
+    "body_mass",
+    "dof_armature",
+    "dof_damping",
+    "geom_friction",
+    "jnt_stiffness",
+    "pair_friction",
+)
+"""The `MjModel` fields that may differ from episode to episode, on every engine."""
+
+JointValues = ArrayLike | Mapping[str, ArrayLike]
+"""A whole `qpos` or `qvel`, or values for some joints by name."""
+
+
+class Scene:
+    """A model compiled with its readings' sensors. Scenes with equal contents are equal."""
+
+    def __init__(self, spec: mujoco.MjSpec, readings: Mapping[str, Reading]) -> None:
+        spec = spec.copy()
+        groups = {sensor.name: [sensor] for sensor in spec.sensors if sensor.name}
+        for name, reading in readings.items():
+            if name in groups:
+                raise ValueError(f"The scene has a sensor named {name!r}: rename the reading.")
+            groups[name] = add_sensors(spec, reading)
+        self.model = model = spec.compile()
+        _refuse_hidden_state(model)
+
+        self._slots: dict[str, np.ndarray] = {}
+        for name, sensors in sorted(groups.items()):
+            slots = np.stack([_sensor_slots(model, sensor.id) for sensor in sensors])
+            is_single = name not in readings or isinstance(readings[name].names, str)
+            self._slots[name] = slots[0] if is_single else slots
+        is_force = model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC
+        self.is_force = np.repeat(is_force, model.sensor_dim)
+        """(nsensordata,) which sensor values depend on forces, not on the state alone."""
+
+        self._joints = part_names(model, "joint")
+        binary = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
+        mujoco.mj_saveModel(model, None, binary)
+        layout = repr({name: slots.tolist() for name, slots in self._slots.items()})
+        self._digest = hashlib.sha256(binary.tobytes() + layout.encode()).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scene) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return f"Scene({self._digest[:8]})"
+
+    def read(self, sensordata: jax.Array) -> FrozenDict[str, jax.Array]:
+        """Cuts MuJoCo's (nsensordata,) array into named readings."""
+        return FrozenDict(
+            {
+                name: sensordata[slots.min() : slots.max() + 1].reshape(slots.shape)
+                for name, slots in self._slots.items()
+            }
+        )
+
+    def at_rest(self) -> Physics:
+        """The model's reference pose, with all readings zero."""
+        model = self.model
+        return Physics(
+            qpos=jnp.asarray(model.qpos0, float),
+            qvel=jnp.zeros(model.nv),
+            act=jnp.zeros(model.na),
+            qacc_warmstart=jnp.zeros(model.nv),
+            readings=self.read(jnp.zeros(model.nsensordata)),
+        )
+
+    def joint_slots(self, field: str, joints: Names) -> np.ndarray:
+        """Where joints lie in "qpos" or "qvel"; a scalar for one hinge or slide named alone."""
+        model = self.model
+        starts = model.jnt_qposadr if field == "qpos" else model.jnt_dofadr
+        ends = np.append(starts[1:], model.nq if field == "qpos" else model.nv)
+        names = [joints] if isinstance(joints, str) else joints
+        check_names("joint", names, self._joints)
+        ids = [self._joints[name] for name in names]
+        slots = np.array([slot for i in ids for slot in range(starts[i], ends[i])], int)
+        return slots.squeeze() if isinstance(joints, str) else slots
+
+    def assign(self, physics: Physics, **fields: JointValues | None) -> Physics:
+        """Writes `qpos=` and `qvel=`, whole or by joint name. The readings are left stale."""
+        for field, values in fields.items():
+            array = getattr(physics, field)
+            if isinstance(values, Mapping):
+                for joint, value in values.items():
+                    slots = self.joint_slots(field, joint)
+                    array = array.at[slots].set(_shaped(f"{field}[{joint!r}]", value, slots.shape))
+            elif values is not None:
+                array = _shaped(field, values, array.shape)
+            physics = physics.replace(**{field: array})
+        return physics
+
+    def model_params(self, values: Mapping[str, ArrayLike]) -> FrozenDict[str, jax.Array]:
+        """Checks per-episode model values against the model, and freezes them."""
+        params = {}
+        for field, value in values.items():
+            check_name("model parameter", field, MODEL_PARAMS)
+            shape = getattr(self.model, field).shape
+            params[field] = _shaped(f"model_params[{field!r}]", value, shape)
+        return FrozenDict(params)
+
+
+def _shaped(label: str, value: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
+    array = jnp.asarray(value).astype(float)
+    if array.shape != shape:
+        raise ValueError(f"{label} must have shape {shape}, not {array.shape}.")
+    return array
+
+
+def _sensor_slots(model: mujoco.MjModel, sensor: int) -> np.ndarray:
+    return (model.sensor_adr[sensor] + np.arange(model.sensor_dim[sensor])).squeeze()
+
+
+def _refuse_hidden_state(model: mujoco.MjModel) -> None:
+    """`Physics` is all that lasts from step to step, so other state would be silently lost."""
+    features = {
+        "actuator or sensor delays": model.nhistory,
+        "plugins with state": model.npluginstate,
+        "plastic deformation": model.nplastic,
+        "a clock sensor": (model.sensor_type == mujoco.mjtSensor.mjSENS_CLOCK).any(),
+        "sleeping": model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP,
+    }
+    for feature, is_used in features.items():
+        if is_used:
+            raise ValueError(
+                f"The scene uses {feature}, whose state jaxenv does not carry between steps. "
+                "Remove that from the model and keep such data in the task's Buffers."
+            )

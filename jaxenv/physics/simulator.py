@@ -1,0 +1,116 @@
+"""C MuJoCo on NumPy arrays: many simulations at once, with no memory between calls."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterator, Mapping
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from jaxenv.physics.state import INTEGRATED
+
+# A Batch must not be shared between threads, and MuJoCo's log settings are process-wide.
+# One lock for all costs nothing, since each call keeps every core busy.
+_LOCK = threading.Lock()
+_POSITION_AND_VELOCITY = mujoco.mjtStage.mjSTAGE_VEL.value
+
+Rows = Mapping[str, np.ndarray]
+
+
+def simulate(
+    model: mujoco.MjModel, steps: int, inputs: Rows, params: Rows, where: np.ndarray, outputs: Rows
+) -> None:
+    """Steps the chosen simulations, then computes their position and velocity sensors.
+
+    Args:
+        model: the nominal model.
+        steps: how many physics steps to take; may be 0.
+        inputs: (n, ...) state and control fields of `MjData`; the others take their defaults.
+        params: (n, ...) fields that replace the model's.
+        where: (n,) which simulations to run.
+        outputs: (n, ...) arrays to fill, by `MjData` field: NaN where a simulation blew up, and
+            zero where it was not run.
+    """
+    with _LOCK, _silent_log():
+        _simulator(model, len(where), tuple(params)).run(steps, inputs, params, where, outputs)
+
+
+def settle(model: mujoco.MjModel, qpos: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The qpos (n, nq) and qvel (n, nv) reached from rest at `qpos` with zero control."""
+    count = len(qpos)
+    settled = {"qpos": np.empty((count, model.nq)), "qvel": np.empty((count, model.nv))}
+    simulate(model, steps, {"qpos": qpos}, {}, np.ones(count, bool), settled)
+    return settled["qpos"], settled["qvel"]
+
+
+class _Simulator:
+    def __init__(self, model: mujoco.MjModel, size: int, param_fields: tuple[str, ...]) -> None:
+        self._batch = batch = Batch(model, size, nthread=min(size, _usable_cores()))
+        self._blank_row = batch.state[0].copy()
+        self._fields = {name: batch.bind(name) for name in (*INTEGRATED, "ctrl", "sensordata")}
+        self._params = {name: batch.expand(name) for name in param_fields}
+        self._has_constants = np.zeros(size, bool)
+
+    def run(self, steps: int, inputs: Rows, params: Rows, where: np.ndarray, outputs: Rows) -> None:
+        batch = self._batch
+        # A Batch remembers time, applied forces and the like, so purity needs whole rows.
+        batch.state[:] = self._blank_row
+        batch.warning[:] = 0
+        for name, rows in inputs.items():
+            self._fields[name][:] = rows
+        if params:
+            self._set_params(params, where)
+
+        failed = np.zeros(len(where), bool)
+        try:
+            if steps:
+                batch.step(where, steps, stage=_POSITION_AND_VELOCITY)
+            else:
+                batch.forward(where, stage=_POSITION_AND_VELOCITY)
+        except SimulationError as error:
+            failed[error.ids] = True
+        # MuJoCo resets a simulation that blows up: only its warning counts tell.
+        failed |= batch.warning.any(axis=(1, 2))
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            for name, rows in outputs.items():
+                rows[:] = self._fields[name]
+                rows[failed] = np.nan
+                rows[~where] = 0
+
+    def _set_params(self, params: Rows, where: np.ndarray) -> None:
+        """Recomputes the constants that derive from `params`, in the rows that changed."""
+        stale = ~self._has_constants
+        for name, rows in params.items():
+            stale |= (rows != self._params[name]).reshape(len(where), -1).any(axis=1)
+        stale &= where
+        if stale.any():
+            self._has_constants[stale] = False
+            for name, rows in params.items():
+                self._params[name][stale] = rows[stale]
+            self._batch.set_const(stale)
+            self._has_constants[stale] = True
+
+
+_simulator = functools.lru_cache(maxsize=8)(_Simulator)
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def _silent_log() -> Iterator[None]:
+    """Keeps a blow-up off the console and out of MUJOCO_LOG.TXT."""
+    original, silent = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    silent.logto_console = silent.logto_file = False
+    silent.set()
+    try:
+        yield
+    finally:
+        original.set()
