@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxenv.core import lifecycle
 from jaxenv.core.assembly import assemble
+from jaxenv.core.config import check_count
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import conform, zeros_like
@@ -142,6 +143,13 @@ def as_key(key: Any) -> jax.Array:
     if key.shape:
         raise ValueError(f"Expected one random key, not {key.shape}. For a batch use jax.vmap.")
     return key
+
+
+def seed_key(seed: int) -> jax.Array:
+    # In 32-bit mode JAX drops a seed's higher bits, so two seeds would give one key.
+    if check_count("seed", seed, least=0) >= 2**32:
+        raise ValueError(f"seed must be less than 2**32, not {seed}.")
+    return jax.random.key(int(seed))
 
 
 def _refuse_batch(method: str, state: State) -> None:

@@ -44,9 +44,7 @@ def restart(
 
 def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
     key, advance_key, observe_key, _ = _split(state.key)
-    # After an automatic reset the flags still describe the old episode, but the count is new.
-    is_over = state.done & (state.episode_steps > 0)
-    before = _view(engine, state)
+    before, is_over = _view(engine, state), state.is_over
 
     is_fit = is_sound((action, state.physics, state.buffers, state.model_params))
     action = jnp.clip(jnp.where(is_fit, action, 0.0), -1.0, 1.0)

@@ -71,3 +71,8 @@ class State(Struct):
     def done(self) -> jax.Array:
         """() whether the last step ended the episode: `terminated | truncated`."""
         return self.terminated | self.truncated
+
+    @property
+    def is_over(self) -> jax.Array:
+        """() whether the episode is done and no new one has begun, so that steps do nothing."""
+        return self.done & (self.episode_steps > 0)

@@ -1,7 +1,7 @@
 """A task is a scene and a few hooks. Only the core resets and steps."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -12,6 +12,7 @@ from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
 from jaxenv.core.config import Config, check_count, coerce_float
+from jaxenv.core.marker import Marker
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 
@@ -150,6 +151,10 @@ class Task(Config):
     def observe(self, now: View, key: jax.Array) -> ArrayLike | Values:
         """The policy's observation, or a mapping with "policy" and others such as "critic"."""
         raise self._missing("observe(self, now, key)")
+
+    def markers(self, buffers: Any) -> Sequence[Marker]:
+        """Goals and commands to draw in videos and pixel observations."""
+        return ()
 
     def _missing(self, hook: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} must define {hook}.")

@@ -1,0 +1,70 @@
+"""jaxenv: functional robot-learning environments for JAX, on MuJoCo and MJX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaxenv import tasks
+from jaxenv.core.env import Env
+from jaxenv.core.registry import list_tasks, make
+from jaxenv.core.state import State
+from jaxenv.core.task import Task, Term
+from jaxenv.core.tree import Struct
+from jaxenv.core.view import Start, View
+from jaxenv.physics import Reading
+from jaxenv.transforms.autoreset import autoreset
+from jaxenv.transforms.evaluate import Scores, evaluate
+from jaxenv.transforms.policy import random_policy
+from jaxenv.transforms.record import record
+from jaxenv.transforms.episode import Episode
+from jaxenv.transforms.recording import Recording
+from jaxenv.transforms.rollout import Transitions, rollout
+
+if TYPE_CHECKING:
+    from jaxenv import testing
+    from jaxenv.learn.ppo import PPO
+    from jaxenv.learn.run import Run, load_run
+    from jaxenv.learn.train import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "PPO",
+    "Env",
+    "Episode",
+    "Reading",
+    "Recording",
+    "Run",
+    "Scores",
+    "Start",
+    "State",
+    "Struct",
+    "Task",
+    "Term",
+    "Transitions",
+    "View",
+    "autoreset",
+    "evaluate",
+    "list_tasks",
+    "load_run",
+    "make",
+    "random_policy",
+    "record",
+    "rollout",
+    "tasks",
+    "testing",
+    "train",
+]
+
+_LOADED_ON_USE = {"PPO": "ppo", "Run": "run", "load_run": "run", "train": "train"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("jaxenv.testing")
+    if name in _LOADED_ON_USE:
+        return getattr(importlib.import_module(f"jaxenv.learn.{_LOADED_ON_USE[name]}"), name)
+    raise AttributeError(f"module 'jaxenv' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

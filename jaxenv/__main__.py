@@ -1,0 +1,3 @@
+from jaxenv.cli import main
+
+raise SystemExit(main())

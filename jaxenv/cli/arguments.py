@@ -1,0 +1,88 @@
+"""The commands' flags."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import jaxenv
+from jaxenv.cli import commands
+from jaxenv.physics import ENGINES
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"jaxenv: error: {message}. See '{self.prog} --help'.\n")
+
+
+def _count(least: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        try:
+            number = float(text)
+        except ValueError:
+            number = float("nan")
+        if not (number.is_integer() and number >= least):
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number of at least {least}, such as 2000 or 2e6, not {text!r}"
+            )
+        return int(number)
+
+    return count
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="jaxenv", description="Train, evaluate and film robot-learning tasks.")
+    root.add_argument("--version", action="version", version=f"jaxenv {jaxenv.__version__}")
+    subparsers = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: Callable[..., None], simulates: bool = True) -> Callable[..., Any]:
+        sub = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        sub.set_defaults(command=command)
+        if simulates:
+            sub.add_argument("--seed", type=_count(0), default=0, help="(default: 0)")
+            sub.add_argument(
+                "--engine",
+                choices=("auto", *ENGINES),
+                default="auto",
+                help="(default: mujoco on a CPU, else mjx)",
+            )
+            sub.add_argument("--device", choices=("cpu", "gpu", "tpu"), help="(default: JAX's)")
+        return sub.add_argument
+
+    checkpoint: Any = {"choices": ("best", "latest"), "help": "(default: best)"}
+    add("list", commands.list_tasks, simulates=False)
+
+    flag = add("train", commands.train)
+    flag("task", help="a name from 'jaxenv list'")
+    flag("--algorithm", choices=("ppo",), default="ppo")
+    flag("--steps", type=_count(1), help="env steps in all (default: the task's preset)")
+    flag("--out", metavar="DIR", help="a new or empty folder (default: one under runs/)")
+
+    flag = add("eval", commands.evaluate)
+    flag("run", help="a run folder")
+    flag("--episodes", type=_count(1), default=32, help="(default: 32)")
+    flag("--checkpoint", **checkpoint)
+    flag("--json", action="store_true", dest="as_json", help="print one JSON object")
+
+    flag = add("record", commands.record)
+    flag(
+        "source", metavar="RUN_OR_TASK", help="a run folder, or a task to show with random actions"
+    )
+    flag("--episodes", type=_count(1), default=1, help="(default: 1)")
+    flag("--checkpoint", **checkpoint)
+    flag("--out", metavar="DIR", help="(default: the run's videos/, or videos/ for a task)")
+    flag("--width", type=_count(1), help="in pixels (default: 480)")
+    flag("--height", type=_count(1), help="in pixels (default: 360)")
+    flag("--camera", action="append", help="a camera of the model; repeat it for several views")
+    flag("--format", choices=("mp4", "gif"), help="(default: mp4)")
+    flag(
+        "--overlay",
+        nargs="*",
+        metavar="NAME",
+        help="show step, reward, return and these terms or metrics",
+    )
+    flag("--grid", action="store_true", help="write one video with a tile for each episode")
+    return root

@@ -1,0 +1,119 @@
+"""What the commands do. Their docstrings are their help."""
+
+import contextlib
+import dataclasses
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxenv
+from jaxenv.core.env import seed_key
+from jaxenv.files import writable_folder
+from jaxenv.physics.names import check_name
+from jaxenv.render.film import Film
+
+
+def list_tasks() -> None:
+    """Print the tasks' names."""
+    print("\n".join(jaxenv.list_tasks()))
+
+
+def train(
+    task: str,
+    algorithm: str,
+    steps: int | None,
+    seed: int,
+    engine: str,
+    device: str | None,
+    out: str | None,
+) -> None:
+    """Train on a task, and leave a run folder with curves, checkpoints and videos."""
+    settings = {"ppo": jaxenv.PPO}[algorithm]()
+    with _on(device):
+        env = jaxenv.make(task, engine=engine)
+        run = jaxenv.train(env, settings, total_steps=steps, seed=seed, out=out)
+    print(f"Final return: {run.metrics[-1]['eval/return']:.1f}")
+    print(f"Run folder:   {run.folder}")
+    print(f"Last video:   {max((run.folder / 'videos').iterdir())}")
+
+
+def evaluate(
+    run: str,
+    episodes: int,
+    checkpoint: Any,
+    as_json: bool,
+    seed: int,
+    engine: str,
+    device: str | None,
+) -> None:
+    """Score a run's policy on whole episodes."""
+    with _on(device):
+        loaded = jaxenv.load_run(run, checkpoint=checkpoint or "best", engine=engine)
+        scores = jaxenv.evaluate(loaded.env, loaded.policy, seed_key(seed), episodes=episodes)
+    scores = jax.tree.map(lambda array: np.asarray(array).tolist(), scores)
+    fields = {field.name: getattr(scores, field.name) for field in dataclasses.fields(scores)}
+    if as_json:
+        print(json.dumps(fields, default=dict))
+        return
+    lines = dict(_numbers(fields))
+    width = max(map(len, lines))
+    print("\n".join(f"{name:<{width}}  {value:10.3f}" for name, value in lines.items()))
+
+
+def record(
+    source: str,
+    episodes: int,
+    checkpoint: Any,
+    out: str | None,
+    grid: bool,
+    seed: int,
+    engine: str,
+    device: str | None,
+    **flags: Any,
+) -> None:
+    """Film whole episodes of a run's policy, or of random actions in a task."""
+    options = {name: value for name, value in flags.items() if value is not None}
+    with _on(device):
+        env, policy, default_folder = _subject(source, checkpoint, engine)
+        Film(env.task, env.dt, **options).check_video()
+        folder = writable_folder(default_folder if out is None else out)
+        recording = jaxenv.record(env, policy, seed_key(seed), num_envs=episodes)
+        print("\n".join(map(str, recording.save(folder, grid=grid, **options))))
+
+
+def _subject(source: str, checkpoint: Any, engine: str) -> tuple[jaxenv.Env, Any, Path]:
+    """The env and policy to film, and where the videos go by default."""
+    is_task = source in jaxenv.list_tasks() and not Path(source, "config.json").exists()
+    if not is_task and (Path(source).exists() or len(Path(source).parts) > 1):
+        run = jaxenv.load_run(source, checkpoint=checkpoint or "best", engine=engine)
+        return run.env, run.policy, run.folder / "videos"
+    check_name("run folder or task", source, jaxenv.list_tasks())
+    if checkpoint:
+        raise ValueError(f"{source} is a task, not a run: leave out --checkpoint.")
+    print(f"{source} is a task, not a run, so the actions are random.", file=sys.stderr)
+    env = jaxenv.make(source, engine=engine)
+    return env, jaxenv.random_policy(env), Path("videos")
+
+
+def _numbers(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for name, value in fields.items():
+        if isinstance(value, Mapping):
+            yield from _numbers(value, f"{name}/")
+        elif isinstance(value, float):
+            yield prefix + name, value
+
+
+def _on(device: str | None) -> contextlib.AbstractContextManager[Any]:
+    if device is None:
+        return contextlib.nullcontext()
+    try:
+        return jax.default_device(jax.devices(device)[0])
+    except RuntimeError as error:
+        raise ValueError(
+            f"JAX finds no {device} here. Leave out --device, or install JAX's build for it."
+        ) from error

@@ -1,0 +1,1 @@
+"""Learners, the run loop and run folders."""

@@ -1,0 +1,67 @@
+"""A trained run, as `train` returns it and `load_run` reads it back."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+
+from jaxenv.core.env import Env
+from jaxenv.files import PathLike
+from jaxenv.learn import run_config
+from jaxenv.learn.checkpoints import Checkpoints
+from jaxenv.learn.log import read_rows
+from jaxenv.learn.networks import Critic, GaussianPolicy
+from jaxenv.learn.ppo import create_agent
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Run:
+    """A trained agent and its env.
+
+    Attributes:
+        folder: the run folder.
+        env: the env that it was trained on.
+        policy: `policy(obs, key) -> action`, a callable pytree.
+        value: `value(obs)`, the critic's estimate of the discounted return.
+        step: the env steps of training behind this agent.
+        config: the contents of `config.json`.
+    """
+
+    folder: Path
+    env: Env
+    policy: GaussianPolicy = dataclasses.field(repr=False)
+    value: Critic = dataclasses.field(repr=False)
+    step: int
+    config: dict[str, Any] = dataclasses.field(repr=False)
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of `metrics.jsonl`."""
+        return read_rows(self.folder)
+
+
+def load_run(
+    folder: PathLike,
+    *,
+    checkpoint: Literal["best", "latest"] = "best",
+    env: Env | None = None,
+    engine: str | None = None,
+    deterministic: bool = True,
+) -> Run:
+    """Opens a run folder, wherever it now is. Loading runs no code from it.
+
+    Args:
+        folder: the run folder.
+        checkpoint: the agent with the "best" evaluation, or the "latest".
+        env: the env, for a run whose task or extra reward terms are the user's own code.
+        engine: the engine for `run.env`; by default the one that suits this machine.
+        deterministic: whether `run.policy` takes its mean action and adds no noise.
+    """
+    folder = Path(folder).expanduser()
+    config = run_config.read(folder)
+    env = run_config.env_of(config, env, engine)
+    blank = jax.eval_shape(create_agent, run_config.ppo_of(config), env, jax.random.key(0))
+    agent, step = Checkpoints(folder).load(checkpoint, like=blank)
+    policy = agent.policy.replace(deterministic=deterministic)
+    return Run(folder, env, policy, agent.critic, step, config)

@@ -1,0 +1,81 @@
+"""Cameras: the model's own by name, or one placed by eye and target."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from jaxenv.physics.names import check_name, part_names
+from jaxenv.physics.poses import Poses
+from jaxenv.render.geoms import frame_along
+
+_DEFAULT_DIRECTION = np.array([0.6, -1.3, 0.6])  # from target to eye, in model extents
+
+
+@dataclasses.dataclass(frozen=True)
+class Camera:
+    """A level camera. Lengths are in metres.
+
+    Attributes:
+        eye: (3,) where it stands; by default far enough from `target` to see the model.
+        target: (3,) where it looks.
+        track: a body to follow without turning. `eye` and `target` are then offsets from the
+            centre of mass of that body and all that it carries.
+        fovy: the vertical field of view, in degrees.
+    """
+
+    eye: tuple[float, ...] | None = None
+    target: tuple[float, ...] = (0.0, 0.0, 0.0)
+    track: str | None = None
+    fovy: float = 45.0
+
+    def __post_init__(self) -> None:
+        for name in ("target",) if self.eye is None else ("target", "eye"):
+            point = np.asarray(getattr(self, name), float)
+            if point.shape != (3,) or not np.isfinite(point).all():
+                raise ValueError(f"A camera's {name} must be 3 finite numbers, not {point}.")
+            vars(self)[name] = tuple(point.tolist())
+        if self.eye == self.target:
+            raise ValueError("A camera's eye and target are the same point: move one of them.")
+        if not 0 < self.fovy < 180:
+            raise ValueError(f"fovy must be between 0 and 180 degrees, not {self.fovy}.")
+
+
+CameraChoice = str | Camera | None
+"""A camera of the model by name, a `Camera`, or None for the model's first."""
+
+
+class Lens(NamedTuple):
+    """A camera's pose: `mat` (3, 3) has the columns right, up and backward. `fovy` is in degrees."""
+
+    pos: jax.Array
+    mat: jax.Array
+    fovy: float
+
+
+def check_camera(model: mujoco.MjModel, camera: CameraChoice) -> None:
+    if isinstance(camera, Camera):
+        if camera.track is not None:
+            check_name("body", camera.track, part_names(model, "body"))
+    elif camera is not None:
+        check_name("camera", camera, part_names(model, "camera"))
+
+
+def aim(model: mujoco.MjModel, poses: Poses, camera: CameraChoice) -> Lens:
+    if camera is None and not model.ncam:
+        return _placed(model, Camera(), anchor=poses.subtree_com[0])
+    if isinstance(camera, Camera):
+        is_fixed = camera.track is None
+        anchor = jnp.zeros(3) if is_fixed else poses.subtree_com[model.body(camera.track).id]
+        return _placed(model, camera, anchor)
+    index = 0 if camera is None else model.camera(camera).id
+    return Lens(poses.cam_xpos[index], poses.cam_xmat[index].reshape(3, 3), model.cam_fovy[index])
+
+
+def _placed(model: mujoco.MjModel, camera: Camera, anchor: jax.Array) -> Lens:
+    target = np.array(camera.target)
+    eye = target + model.stat.extent * _DEFAULT_DIRECTION if camera.eye is None else camera.eye
+    return Lens(anchor + np.array(eye), frame_along(jnp.array(eye - target)), camera.fovy)

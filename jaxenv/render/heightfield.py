@@ -1,0 +1,77 @@
+"""Where rays meet a heightfield: a solid whose top is two triangles per cell, as in MuJoCo."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+
+from jaxenv.render.shapes import Shape, Vec, along, nonzero, overlap, slab
+
+_NUDGE = 1e-3  # in cells: carries a ray off the grid line that it stands on
+_SKIN = 1e-4  # in metres: a point this far under the top is on a side or the bottom
+
+
+def heightfield(model: mujoco.MjModel, index: int) -> Shape:
+    rows, columns, start = (
+        int(x[index]) for x in (model.hfield_nrow, model.hfield_ncol, model.hfield_adr)
+    )
+    half_x, half_y, top, depth = (float(x) for x in model.hfield_size[index])
+    heights = top * model.hfield_data[start : start + rows * columns]
+    cells_per_x, cells_per_y = (columns - 1) / (2 * half_x), (rows - 1) / (2 * half_y)
+
+    def on_grid(point: Vec) -> tuple[jax.Array, jax.Array]:
+        return (point[0] + half_x) * cells_per_x, (point[1] + half_y) * cells_per_y
+
+    def surface(point: Vec) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """How far `point` is above the top, and the top's slopes there along x and y."""
+        u, v = on_grid(point)
+        column, row = jnp.clip(jnp.floor(u), 0, columns - 2), jnp.clip(jnp.floor(v), 0, rows - 2)
+        u, v = u - column, v - row
+        corner, is_lower = row.astype(int) * columns + column.astype(int), u > v
+        offsets = (0, jnp.where(is_lower, 1, columns), columns + 1)
+        near, side, far = (jnp.take(heights, corner + offset, mode="clip") for offset in offsets)
+        rise_u = jnp.where(is_lower, side - near, far - side)
+        rise_v = far - near - rise_u
+        gap = point[2] - (near + u * rise_u + v * rise_v)
+        return gap, rise_u * cells_per_x, rise_v * cells_per_y
+
+    def distance(origin: Vec, direction: Vec, _size: Any) -> jax.Array:
+        bounds = ((-half_x, half_x), (-half_y, half_y), (-depth, top + _SKIN))
+        entry, leaving = overlap(*(slab(origin[i], direction[i], *bounds[i]) for i in range(3)))
+        is_crossing = (entry < jnp.inf) & (leaving > 0)
+        entry = jnp.where(is_crossing, jnp.maximum(entry, 0), 0)
+        du, dv = direction[0] * cells_per_x, direction[1] * cells_per_y
+
+        # Between grid lines and diagonals the top is flat, so the gap changes linearly.
+        def to_next_line(carry: Any) -> Any:
+            here, gap, hit, is_open = carry
+            u, v = on_grid(along(origin, direction, here))
+            stride = jnp.minimum(
+                jnp.minimum(_to_line(u, du), _to_line(v, dv)), _to_line(u - v, du - dv)
+            )
+            there = jnp.minimum(jnp.maximum(here + stride, here * (1 + 1e-6)), leaving)
+            next_gap = surface(along(origin, direction, there))[0]
+            lands = is_open & (next_gap <= 0)
+            hit = jnp.where(lands, here + (there - here) * gap / (gap - next_gap), hit)
+            return there, next_gap, hit, is_open & ~lands & (there < leaving)
+
+        gap = surface(along(origin, direction, entry))[0]
+        hit = jnp.where(is_crossing & (gap <= 0), entry, jnp.inf)
+        carry = entry, gap, hit, is_crossing & (gap > 0)
+        return jax.lax.while_loop(lambda carry: carry[3].any(), to_next_line, carry)[2]
+
+    def normal(point: Vec, _size: Any) -> Vec:
+        gap, slope_x, slope_y = surface(point)
+        x, y = abs(point[0]) > half_x - _SKIN, abs(point[1]) > half_y - _SKIN
+        is_wall = (gap < -_SKIN) & (x | y)
+        wall, slope = (x * point[0], y * point[1], 0.0), (-slope_x, -slope_y, 1.0)
+        return [jnp.where(is_wall, *pair) for pair in zip(wall, slope, strict=True)]
+
+    return Shape(distance, normal, lambda _size: (half_x, half_y, max(top, depth)))
+
+
+def _to_line(position: jax.Array, rate: jax.Array) -> jax.Array:
+    """The distance along a ray until `position`, changing at `rate`, is next a whole number."""
+    line = jnp.where(rate >= 0, jnp.floor(position + _NUDGE) + 1, jnp.ceil(position - _NUDGE) - 1)
+    return jnp.abs((line - position) / nonzero(rate))

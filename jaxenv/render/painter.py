@@ -1,0 +1,51 @@
+"""Draws poses on the host, with the renderer that suits the scene."""
+
+import functools
+from typing import Any
+
+import jax
+import mujoco
+import numpy as np
+
+from jaxenv.core.task import Task
+from jaxenv.physics.names import check_name
+from jaxenv.physics.poses import Poses, place
+from jaxenv.render.camera import check_camera
+from jaxenv.render.geoms import has_meshes, has_textures
+from jaxenv.render.picture import Look, picture
+
+
+class Painter:
+    """`painter(qpos, buffers)` is a picture. What cannot be drawn is refused when it is made."""
+
+    def __init__(self, task: Task, look: Look, renderer: str) -> None:
+        check_name("renderer", renderer, ("auto", "raycast", "opengl"))
+        model = task.model
+        check_camera(model, look.camera)
+        self._task, self._look, self._data = task, look, mujoco.MjData(model)
+        if renderer == "raycast":
+            refuse_meshes(model, "Use renderer='opengl'.")
+        needs_opengl = has_meshes(model) or has_textures(model)
+        self._opengl = None
+        if renderer == "opengl" or (renderer == "auto" and needs_opengl):
+            from jaxenv.render.opengl import OpenGLPainter
+
+            self._opengl = OpenGLPainter(task, look)
+
+    def __call__(self, qpos: Any, buffers: Any) -> np.ndarray:
+        poses = place(self._task.model, self._data, qpos)
+        if self._opengl:
+            return self._opengl(self._data, poses, buffers)
+        return np.asarray(_ray_cast(self._task, poses, buffers, self._look))
+
+
+def refuse_meshes(model: mujoco.MjModel, remedy: str) -> None:
+    if has_meshes(model):
+        raise ValueError(
+            f"The ray caster draws primitive shapes, but this scene shows meshes. {remedy}"
+        )
+
+
+@functools.partial(jax.jit, static_argnames="look")
+def _ray_cast(task: Task, poses: Poses, buffers: Any, look: Look) -> jax.Array:
+    return picture(task.model, poses, task.markers(buffers), look, cull=True)

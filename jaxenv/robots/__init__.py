@@ -1,0 +1,1 @@
+"""Robots as data, and the builder that turns one into a scene."""

@@ -1,0 +1,92 @@
+"""A pole on a cart that slides along a rail."""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+
+from jaxenv.core.task import Task, Values
+from jaxenv.core.view import Start, View
+from jaxenv.physics import build
+from jaxenv.tasks.tolerance import tolerance
+
+
+class _CartAndPole(Task):
+    def scene(self) -> mujoco.MjSpec:
+        spec = build.new_scene("cartpole", timestep=0.01, pos=(0, 0, -0.05))
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_RK4
+        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+        world = spec.worldbody
+        build.add_camera(world, "front", eye=(0, -4.2, 1.5), target=(0, 0, 1))
+        for y in (-0.07, 0.07):
+            rail = (-2, y, 1, 2, y, 1)
+            world.add_geom(type=build.CAPSULE, fromto=rail, size=[0.02], rgba=build.CHARCOAL)
+
+        cart = world.add_body(name="cart", pos=(0, 0, 1))
+        slider = cart.add_joint(name="slider", type=build.SLIDE, axis=build.X, damping=5e-4)
+        slider.range, slider.solref_limit = (-1.8, 1.8), (0.08, 1)
+        cart.add_geom(type=build.BOX, size=(0.2, 0.15, 0.1), mass=1, rgba=build.TEAL)
+        pole = cart.add_body(name="pole")
+        pole.add_joint(name="hinge", axis=build.Y, damping=2e-6)
+        rod = (0, 0, 0, 0, 0, 1)
+        pole.add_geom(type=build.CAPSULE, fromto=rod, size=[0.045], mass=0.1, rgba=build.ORANGE)
+        build.add_motor(spec, "slider", gear=10)
+        return spec
+
+    def observe(self, now: View, key: jax.Array) -> jax.Array:
+        angle = now.joint_pos("hinge")
+        position = (now.joint_pos("slider"), jnp.cos(angle), jnp.sin(angle))
+        return jnp.hstack([*position, now.physics.qvel])
+
+
+class Cartpole(_CartAndPole):
+    """Keep the pole upright over the middle of the rail, with little force.
+
+    Attributes:
+        swing_up: whether the pole starts hanging down, not nearly upright.
+    """
+
+    swing_up: bool = False
+
+    def begin(self, key: jax.Array, persistent: None) -> Start:
+        pose_key, velocity_key = jax.random.split(key)
+        if self.swing_up:
+            cart, angle = 0.01 * jax.random.normal(pose_key, (2,)) + jnp.array([0, jnp.pi])
+        else:
+            limit = jnp.array([0.1, 0.034])
+            cart, angle = jax.random.uniform(pose_key, (2,), minval=-limit, maxval=limit)
+        qvel = 0.01 * jax.random.normal(velocity_key, (2,))
+        return Start(qpos={"slider": cart, "hinge": angle}, qvel=qvel)
+
+    def metrics(self, before: View, now: View) -> Values:
+        effort = tolerance(now.action[0], margin=1, falloff="quadratic", at_margin=0)
+        return {
+            "upright": (1 + jnp.cos(now.joint_pos("hinge"))) / 2,
+            "centred": (1 + tolerance(now.joint_pos("slider"), margin=2)) / 2,
+            "small_control": (4 + effort) / 5,
+            "small_velocity": (1 + tolerance(now.joint_vel("hinge"), margin=5)) / 2,
+        }
+
+    def reward_terms(self, before: View, now: View) -> Values:
+        return {"balance": jnp.prod(jnp.array(list(self.metrics(before, now).values())))}
+
+
+class ClassicCartpole(_CartAndPole):
+    """Earn 1 a step until the pole falls.
+
+    Attributes:
+        fall_angle: the tilt at which the pole has fallen, in rad.
+    """
+
+    episode_length: int = 500
+    substeps: int = 2
+    fall_angle: float = 0.21
+
+    def begin(self, key: jax.Array, persistent: None) -> Start:
+        qpos, qvel = jax.random.uniform(key, (2, 2), minval=-0.05, maxval=0.05)
+        return Start(qpos=qpos, qvel=qvel)
+
+    def terminated(self, now: View) -> jax.Array:
+        return jnp.abs(now.joint_pos("hinge")) > self.fall_angle
+
+    def reward_terms(self, before: View, now: View) -> Values:
+        return {"alive": 1.0}

@@ -1,0 +1,1 @@
+"""Tasks for legged robots. Each serves any robot description."""

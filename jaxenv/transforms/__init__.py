@@ -1,0 +1,1 @@
+"""Functions of an env: automatic resets, rollouts, evaluation and recording."""

@@ -1,0 +1,86 @@
+"""Policies, and how the transforms run them on a batch of envs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxenv.core.env import Env
+from jaxenv.core.state import Arrays, State
+from jaxenv.core.tree import Struct, conform, select, strongly_typed
+
+Policy = Callable[..., Any]
+"""`policy(obs, key) -> action`, or `policy(obs, key, memory) -> (action, memory)`, for one env."""
+
+
+class _RandomPolicy(Struct):
+    action_size: int = struct.field(pytree_node=False)
+
+    def __call__(self, obs: Arrays, key: jax.Array) -> jax.Array:
+        return jax.random.uniform(key, (self.action_size,), minval=-1, maxval=1)
+
+
+def random_policy(env: Env) -> Policy:
+    """A policy whose actions are uniform in [-1, 1]."""
+    return _RandomPolicy(env.action_size)
+
+
+class Actors(Struct):
+    """A batch of envs with their policy's memories and keys: the carry of a scan."""
+
+    state: State
+    memory: Any
+    key: jax.Array
+
+
+def start_actors(
+    env: Env, key: jax.Array, count: int, memory: Any, state: State | None = None
+) -> Actors:
+    """An env's keys depend on its index alone, so its episodes do not change with `count`."""
+
+    def start(index: jax.Array, state: State | None) -> Actors:
+        reset_key, policy_key = jax.random.split(jax.random.fold_in(key, index))
+        state = env.reset(reset_key) if state is None else state
+        return Actors(state, strongly_typed(memory), policy_key)
+
+    return jax.vmap(start)(jnp.arange(count), state)
+
+
+def act(env: Env, policy: Policy, actors: Actors, blank_memory: Any) -> tuple[Actors, jax.Array]:
+    """One step of every env, and the actions (envs, action_size) that the policy chose."""
+
+    def act_one(actor: Actors) -> tuple[Actors, jax.Array]:
+        key, policy_key = jax.random.split(actor.key)
+        if blank_memory is None:
+            action, memory = policy(actor.state.obs, policy_key), None
+        else:
+            action, memory = policy(actor.state.obs, policy_key, actor.memory)
+        state = env.step(actor.state, action)
+        blank = conform("memory", blank_memory, like=actor.memory)
+        memory = select(state.done, blank, conform("memory", memory, like=actor.memory))
+        return Actors(state, memory, key), jnp.asarray(action)
+
+    return jax.vmap(act_one)(actors)
+
+
+def compiled(function: Callable[..., Any], policy: Policy, **sizes: Any) -> Callable[..., Any]:
+    """`function(policy, *args, **sizes)` under jit, as a function of `args`.
+
+    A policy that is a pytree of arrays is an argument, so new weights cost no compile. Any other
+    is traced at each call: what it closes over may have changed, and a cache would not notice.
+    """
+    if not callable(policy):
+        raise TypeError(f"A policy must be callable as policy(obs, key), not {policy!r}.")
+    numeric = jax.Array | np.ndarray | np.number | float | int
+    if all(isinstance(leaf, numeric) for leaf in jax.tree.leaves(policy)):
+        return functools.partial(_jitted(function, tuple(sizes)), policy, **sizes)
+    return jax.jit(functools.partial(function, policy, **sizes))
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any], sizes: tuple[str, ...]) -> Callable[..., Any]:
+    return jax.jit(function, static_argnames=sizes)

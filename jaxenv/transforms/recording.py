@@ -1,0 +1,125 @@
+"""A recording: a scanned trace, cut into episodes on the host by each env's own flags."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from jaxenv.core.env import Env
+from jaxenv.core.tree import Struct
+from jaxenv.files import PathLike, safe_name, writable_folder
+from jaxenv.physics.names import check_name
+from jaxenv.render.film import Film
+from jaxenv.transforms.episode import Episode
+from jaxenv.transforms.trace import Trace
+
+Outcome = Literal["success", "failure"]
+
+
+class Recording(Struct):
+    """A pytree from `record`, or `Recording(env, trace)` for a trace from `with_recording`."""
+
+    env: Env
+    trace: Trace
+
+    def episodes(self, only: Outcome | None = None) -> list[Episode]:
+        """All episodes, by env and then in order; or only those that succeeded, or failed."""
+        check_outcome(self.env, only)
+        episodes = [
+            Episode(self.env, env, index, steps)
+            for env, live in live_steps(self.trace)
+            for index, steps in enumerate(cut(live))
+        ]
+        return [episode for episode in episodes if has_outcome(episode, only)]
+
+    def episode(self, env: int | None = None, index: int = 0) -> Episode:
+        """One episode of one env, by default the first kept. `index` may count from the end."""
+        env = self.trace.envs[0] if env is None else env
+        if env not in self.trace.envs:
+            raise IndexError(f"Env {env} was not recorded. These were: {list(self.trace.envs)}.")
+        episodes = [episode for episode in self.episodes() if episode.env_index == env]
+        if not -len(episodes) <= index < len(episodes):
+            raise IndexError(f"Env {env} has {len(episodes)} episodes, so none at index {index}.")
+        return episodes[index]
+
+    def save(
+        self,
+        folder: PathLike,
+        *,
+        name: str | None = None,
+        only: Outcome | None = None,
+        grid: bool = False,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> list[Path]:
+        """Writes a video for each env and episode, such as "walker-walk_env0_ep1.mp4".
+
+        Args:
+            folder: where to write; created if need be.
+            name: how the files' names begin; by default the task's name.
+            only: keep only the episodes that succeeded, or only those that failed.
+            grid: write one video instead, with a tile for each episode.
+            overwrite: replace files of the same names. Otherwise new ones get "-2", "-3", ...
+            **options: how to draw and encode; see `Episode.save`.
+
+        Returns:
+            The paths written, in the order of `episodes()`.
+        """
+        film, episodes = Film(self.env.task, self.env.dt, **options), self.episodes(only)
+        if not grid:
+            return save_each(episodes, film, writable_folder(folder), name, overwrite)
+        path = writable_folder(folder) / f"{file_stem(self.env, name)}_grid{film.suffix}"
+        clips = [episode.clip() for episode in episodes]
+        return [film.save(clips, path, overwrite)] if clips else []
+
+
+def save_each(
+    episodes: Iterable[Episode], film: Film, folder: Path, name: str | None, overwrite: bool
+) -> list[Path]:
+    paths = []
+    for episode in episodes:
+        place = f"env{episode.env_index}_ep{episode.index}{'' if episode.done else '_unfinished'}"
+        path = folder / f"{file_stem(episode.env, name)}_{place}{film.suffix}"
+        paths.append(film.save([episode.clip()], path, overwrite))
+    return paths
+
+
+def file_stem(env: Env, name: str | None) -> str:
+    return safe_name(env.task.name or type(env.task).__name__ if name is None else name)
+
+
+def check_outcome(env: Env, only: str | None) -> None:
+    if only is None:
+        return
+    check_name("outcome", only, ("success", "failure"))
+    if "success" not in jax.eval_shape(env.reset, jax.random.key(0)).metrics:
+        raise ValueError(f"only={only!r} needs a task that reports metrics['success'].")
+
+
+def has_outcome(episode: Episode, only: str | None) -> bool:
+    """An unfinished episode that has not succeeded yet is neither a success nor a failure."""
+    if only == "failure":
+        return episode.done and not episode.success
+    return only is None or bool(episode.success)
+
+
+def live_steps(trace: Trace) -> Iterator[tuple[int, Trace]]:
+    """Each kept env's index, and the steps that it really took, as NumPy arrays (steps, ...)."""
+    if not isinstance(trace, Trace) or trace.reward.ndim != 2:
+        raise ValueError("Expected the (steps, envs) trace that a scan of with_recording returns.")
+    trace = jax.device_get(trace)
+    for column, env in enumerate(trace.envs):
+        yield env, _take(trace, (trace.is_live[:, column], column))
+
+
+def cut(steps: Trace) -> list[Trace]:
+    """Splits one env's steps after each end, and wherever the count shows a manual restart."""
+    ends = (steps.terminated | steps.truncated)[:-1] | (np.diff(steps.episode_steps) != 1)
+    bounds = [0, *(np.flatnonzero(ends) + 1), len(steps.reward)]
+    return [_take(steps, slice(a, b)) for a, b in zip(bounds, bounds[1:], strict=False) if a < b]
+
+
+def _take(trace: Trace, index: Any) -> Trace:
+    return jax.tree.map(lambda array: array[index], trace)

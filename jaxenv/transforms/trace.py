@@ -1,0 +1,126 @@
+"""The transform beneath `record`: a step function that also returns what a video needs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxenv.core.config import check_count
+from jaxenv.core.state import Arrays, Final, State
+from jaxenv.core.tree import Struct
+
+
+class Moment(Struct):
+    """What one frame is drawn from: the pose, and the buffers that place the task's markers."""
+
+    qpos: jax.Array
+    buffers: Any
+
+
+class Trace(Struct):
+    """One step of the kept envs. Arrays begin with (envs,), and after a scan with (steps, envs).
+
+    Attributes:
+        before, after: the moments around the step; `after` precedes any reset.
+        is_live: whether the step happened, as it does not in a finished env.
+        reward, reward_terms, metrics, terminated, truncated: as in `State`.
+        episode_steps, episode_return: the episode's totals, this step included.
+        envs: the kept envs' indices in their batch.
+    """
+
+    before: Moment
+    after: Moment
+    is_live: jax.Array
+    reward: jax.Array
+    reward_terms: Arrays
+    metrics: Arrays
+    terminated: jax.Array
+    truncated: jax.Array
+    episode_steps: jax.Array
+    episode_return: jax.Array
+    envs: tuple[int, ...] = struct.field(pytree_node=False)
+
+
+def with_recording(
+    step_fn: Callable[[Any, Any], Any],
+    *,
+    envs: Sequence[int] | None = None,
+    max_envs: int | None = None,
+) -> Callable[[Any, Any], tuple[Any, Any]]:
+    """Turns a function that steps an env once into a scan body that also returns a trace.
+
+    `step_fn(state, x) -> state` becomes `body(state, x) -> (state, trace)`. A scan body
+    `step_fn(carry, x) -> (carry, y)`, whose carry holds one `State` anywhere, becomes
+    `body(carry, x) -> (carry, (y, trace))`. The state is one env's or a batch. Give the scanned
+    trace to `Recording(env, trace)` or to a `Recorder`.
+
+    Args:
+        step_fn: the function to wrap. It computes exactly what it did before.
+        envs: the indices of the envs to keep; by default all.
+        max_envs: keep only the first so many of those.
+    """
+
+    @functools.wraps(step_fn)
+    def body(carry: Any, x: Any) -> tuple[Any, Any]:
+        before, result = _state_in(carry), step_fn(carry, x)
+        kept = choose_envs(len(jnp.atleast_1d(before.reward)), envs, max_envs)
+        if isinstance(result, State):
+            return result, trace_step(before, result, kept)
+        carry, output = result
+        return carry, (output, trace_step(before, _state_in(carry), kept))
+
+    return body
+
+
+def choose_envs(count: int, envs: Sequence[int] | None, max_envs: int | None) -> tuple[int, ...]:
+    if envs is not None and np.ndim(envs) != 1:
+        raise TypeError(
+            f"envs must be a sequence of indices, not {envs!r}. For a count use max_envs."
+        )
+    kept = range(count) if envs is None else [check_count("An index in envs", i, 0) for i in envs]
+    if not kept or max(kept) >= count or len(set(kept)) < len(kept):
+        raise ValueError(f"envs must be different indices from 0 to {count - 1}, not {envs}.")
+    return tuple(kept[: None if max_envs is None else check_count("max_envs", max_envs)])
+
+
+def trace_step(before: State, after: State, envs: tuple[int, ...]) -> Trace:
+    if before.reward.ndim > 1:
+        raise ValueError("Recording takes one batch axis: put with_recording inside outer vmaps.")
+    final = after.final
+    trace = Trace(
+        before=_moment(before),
+        after=_moment(final),
+        is_live=~before.is_over,
+        reward=after.reward,
+        reward_terms=after.reward_terms,
+        metrics=after.metrics,
+        terminated=after.terminated,
+        truncated=after.truncated,
+        episode_steps=final.episode_steps,
+        episode_return=final.episode_return,
+        envs=envs,
+    )
+    is_leading = envs == tuple(range(len(envs)))
+    rows = None if not before.reward.ndim else slice(len(envs)) if is_leading else np.array(envs)
+    return jax.tree.map(lambda array: array[rows], trace)
+
+
+def _moment(source: State | Final) -> Moment:
+    def storable(leaf: jax.Array) -> jax.Array:
+        return (
+            jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
+        )
+
+    return Moment(source.physics.qpos, jax.tree.map(storable, source.buffers))
+
+
+def _state_in(carry: Any) -> State:
+    nodes = jax.tree.leaves(carry, is_leaf=lambda node: isinstance(node, State))
+    states = [node for node in nodes if isinstance(node, State)]
+    if len(states) != 1:
+        raise TypeError(f"with_recording needs exactly one State in the carry, not {len(states)}.")
+    return states[0]
