@@ -5,19 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 from jaxenv import tasks
 from jaxenv.core.env import Env
+from jaxenv.core.marker import Marker
 from jaxenv.core.registry import list_tasks, make
 from jaxenv.core.state import State
 from jaxenv.core.task import Task, Term
 from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
+from jaxenv.render.camera import Camera
 from jaxenv.transforms.autoreset import autoreset
+from jaxenv.transforms.episode import Episode
 from jaxenv.transforms.evaluate import Scores, evaluate
+from jaxenv.transforms.pixels import draw, with_pixels
 from jaxenv.transforms.policy import random_policy
 from jaxenv.transforms.record import record
-from jaxenv.transforms.episode import Episode
+from jaxenv.transforms.recorder import Recorder
 from jaxenv.transforms.recording import Recording
+from jaxenv.transforms.repeat import repeat_action
 from jaxenv.transforms.rollout import Transitions, rollout
+from jaxenv.transforms.stack import stack_observations
+from jaxenv.transforms.trace import with_recording
 
 if TYPE_CHECKING:
     from jaxenv import testing
@@ -29,9 +36,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PPO",
+    "Camera",
     "Env",
     "Episode",
+    "Marker",
     "Reading",
+    "Recorder",
     "Recording",
     "Run",
     "Scores",
@@ -43,16 +53,21 @@ __all__ = [
     "Transitions",
     "View",
     "autoreset",
+    "draw",
     "evaluate",
     "list_tasks",
     "load_run",
     "make",
     "random_policy",
     "record",
+    "repeat_action",
     "rollout",
+    "stack_observations",
     "tasks",
     "testing",
     "train",
+    "with_pixels",
+    "with_recording",
 ]
 
 _LOADED_ON_USE = {"PPO": "ppo", "Run": "run", "load_run": "run", "train": "train"}

@@ -24,5 +24,6 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         yield pressed
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    if pressed.is_set():
-        raise KeyboardInterrupt
+        # Also in place of an error: a terminal's Ctrl-C stops ffmpeg too, which then fails.
+        if pressed.is_set():
+            raise KeyboardInterrupt

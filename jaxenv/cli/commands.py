@@ -80,7 +80,7 @@ def record(
     options = {name: value for name, value in flags.items() if value is not None}
     with _on(device):
         env, policy, default_folder = _subject(source, checkpoint, engine)
-        Film(env.task, env.dt, **options).check_video()
+        Film(env, **options).check_video()
         folder = writable_folder(default_folder if out is None else out)
         recording = jaxenv.record(env, policy, seed_key(seed), num_envs=episodes)
         print("\n".join(map(str, recording.save(folder, grid=grid, **options))))

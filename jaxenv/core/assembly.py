@@ -46,5 +46,5 @@ def _first_equal(scene: Scene) -> Scene:
 
 
 def _raw_terms(task: Task, key: jax.Array) -> dict[str, jax.Array]:
-    now = hooks.begin(task, task._attachment, key, strongly_typed(task.first_persistent(key)))
+    now = hooks.begin(task, task._attachment, key, key, strongly_typed(task.first_persistent(key)))
     return hooks.raw_terms(task, now, now)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,13 +12,13 @@ import mujoco
 from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
-from jaxenv.core import lifecycle
 from jaxenv.core.assembly import assemble
 from jaxenv.core.config import check_count
+from jaxenv.core.layers import Layers
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import conform, zeros_like
-from jaxenv.physics import Engine, make_engine
+from jaxenv.physics import make_engine
 from jaxenv.physics.scene import JointValues
 
 
@@ -31,13 +32,12 @@ class Env:
     """
 
     task: Task
-    _engine: Engine = dataclasses.field(metadata={"static": True})
-    _autoreset: bool = dataclasses.field(default=False, metadata={"static": True})
+    _layers: Layers = dataclasses.field(metadata={"static": True})
 
     @property
     def engine(self) -> str:
         """The engine's name: "mujoco" or "mjx"."""
-        return self._engine.name
+        return self._layers.engine.name
 
     @property
     def action_size(self) -> int:
@@ -51,12 +51,12 @@ class Env:
     @property
     def dt(self) -> float:
         """The control period, in seconds."""
-        return self.task.dt
+        return self.task.dt * self._layers.repeats
 
     @property
     def episode_length(self) -> int:
         """The time limit, in control steps."""
-        return self.task.episode_length
+        return math.ceil(self.task.episode_length / self._layers.repeats)
 
     @property
     def mj_model(self) -> mujoco.MjModel:
@@ -66,8 +66,8 @@ class Env:
     def replace(self, *, engine: str | None = None, **options: Any) -> Self:
         """A copy with another engine or other task fields. Float fields may be traced."""
         task, scene = assemble(self.task.replace(**options))
-        engine = self.engine if engine is None else engine
-        return type(self)(task, make_engine(engine, scene, task.substeps), self._autoreset)
+        chosen = make_engine(self.engine if engine is None else engine, scene, task.substeps)
+        return type(self)(task, dataclasses.replace(self._layers, engine=chosen))
 
     def reset(self, key: jax.Array) -> State:
         """A first episode, drawn from `key`."""
@@ -75,7 +75,7 @@ class Env:
 
     def step(self, state: State, action: ArrayLike) -> State:
         """The state one control period later. `action` (action_size,) is clipped to [-1, 1]."""
-        _refuse_batch("step", state)
+        refuse_batch("env.step", state)
         action = jnp.asarray(action)
         if action.shape != (self.action_size,):
             raise ValueError(
@@ -86,7 +86,7 @@ class Env:
 
     def restart(self, state: State, where: ArrayLike = True) -> State:
         """A new episode where the scalar `where` holds. It keeps `state.persistent`."""
-        _refuse_batch("restart", state)
+        refuse_batch("env.restart", state)
         if jnp.shape(where) != ():
             raise ValueError("where must be one flag. For a batch use jax.vmap(env.restart).")
         return _restart(self, self._checked_params(state), jnp.asarray(where, bool))
@@ -109,8 +109,8 @@ class Env:
             buffers: a whole `Buffers`, such as `state.buffers.replace(...)`.
             model_params: whole `MjModel` fields, merged into `state.model_params`.
         """
-        _refuse_batch("set_state", state)
-        physics = self._engine.scene.assign(state.physics, qpos=qpos, qvel=qvel)
+        refuse_batch("env.set_state", state)
+        physics = self._layers.engine.scene.assign(state.physics, qpos=qpos, qvel=qvel)
         if qpos is not None or qvel is not None:
             physics = physics.replace(qacc_warmstart=zeros_like(physics.qacc_warmstart))
         if buffers is not None:
@@ -120,18 +120,24 @@ class Env:
         return _refresh(self, self._checked_params(state))
 
     def _checked_params(self, state: State) -> State:
-        return state.replace(model_params=self._engine.scene.model_params(state.model_params))
+        return state.replace(
+            model_params=self._layers.engine.scene.model_params(state.model_params)
+        )
 
     def __repr__(self) -> str:
         name = self.task.name or type(self.task).__name__
-        text = f"Env({name!r}, engine={self.engine!r}, episode_length={self.episode_length})"
-        return f"autoreset({text})" if self._autoreset else text
+        return f"Env({name!r}, engine={self.engine!r}, episode_length={self.episode_length})"
 
 
-def with_autoreset(env: Env, enabled: bool) -> Env:
+def layers_of(env: Env) -> Layers:
     if not isinstance(env, Env):
         raise TypeError(f"Expected an env from jaxenv.make, not {env!r}.")
-    return Env(env.task, env._engine, enabled)
+    return env._layers
+
+
+def with_layers(env: Env, **changes: Any) -> Env:
+    layers = dataclasses.replace(layers_of(env), **changes)
+    return Env(env.task, layers)
 
 
 def as_key(key: Any) -> jax.Array:
@@ -152,35 +158,32 @@ def seed_key(seed: int) -> jax.Array:
     return jax.random.key(int(seed))
 
 
-def _refuse_batch(method: str, state: State) -> None:
+def refuse_batch(method: str, state: State) -> None:
     if not isinstance(state, State):
-        raise TypeError(f"env.{method} takes a State first, not {type(state).__name__}.")
+        raise TypeError(f"{method} takes a State, not {type(state).__name__}.")
     if state.reward.shape:
         raise ValueError(
-            f"env.{method} takes one env's state, not a batch of shape {state.reward.shape}. "
-            f"Use jax.vmap(env.{method})."
+            f"{method} takes one env's state, not a batch of shape {state.reward.shape}. "
+            f"Use jax.vmap({method})."
         )
 
 
 # Jitted here, so that plain calls are fast and every enclosing program shares one trace.
 @jax.jit
 def _reset(env: Env, key: jax.Array) -> State:
-    return lifecycle.reset(env.task, env._engine, key)
+    return env._layers.reset(env.task, key)
 
 
 @jax.jit
 def _step(env: Env, state: State, action: jax.Array) -> State:
-    state = lifecycle.step(env.task, env._engine, state, action)
-    if env._autoreset:
-        state = lifecycle.restart(env.task, env._engine, state, state.done, keep_report=True)
-    return state
+    return env._layers.step(env.task, state, action)
 
 
 @jax.jit
 def _restart(env: Env, state: State, where: jax.Array) -> State:
-    return lifecycle.restart(env.task, env._engine, state, where)
+    return env._layers.restart(env.task, state, where)
 
 
 @jax.jit
 def _refresh(env: Env, state: State) -> State:
-    return lifecycle.refresh(env.task, env._engine, state)
+    return env._layers.refresh(env.task, state)

@@ -14,9 +14,10 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Scene
 
 
-def begin(task: Task, scene: Scene, key: jax.Array, persistent: Any) -> View:
+def begin(
+    task: Task, scene: Scene, start_key: jax.Array, model_key: jax.Array, persistent: Any
+) -> View:
     """A new episode, its readings not yet computed."""
-    start_key, model_key = jax.random.split(key)
     start = task.begin(start_key, persistent)
     if not isinstance(start, Start):
         raise _wrong(task, "begin", "a jaxenv.Start", type(start).__name__)

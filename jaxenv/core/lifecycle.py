@@ -1,62 +1,88 @@
-"""Reset, step and restart for one env: all that happens at an episode's boundaries."""
+"""A task's own reset and step for one env: the order of the hooks, and how an episode ends.
 
-import dataclasses
-from typing import Any
+The states here have no `final` yet; `layers` adds it, around the transforms.
+"""
+
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxenv.core import hooks
-from jaxenv.core.state import Final, State
+from jaxenv.core.state import State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import any_env, is_sound, select, strongly_typed, without_unsound, zeros_like
+from jaxenv.core.tree import fields, is_sound, select, strongly_typed, without_unsound, zeros_like
 from jaxenv.core.view import View
 from jaxenv.physics import Engine
 
-# What a step reports about its transition. It survives the reset that `autoreset` adds.
-_REPORT = ("reward", "reward_terms", "metrics", "terminated", "truncated", "diverged", "final")
-_FINAL = tuple(field.name for field in dataclasses.fields(Final))
+_STRIDE = np.array([0x9E3779B9, 0x7F4A7C15, 0xF39CC061, 0x5CEDC835], np.uint32)  # odd, patternless
+_VIEWED = ("physics", "buffers", "model_params", "persistent", "action")
 
 
-def reset(task: Task, engine: Engine, key: jax.Array) -> State:
-    persistent = strongly_typed(task.first_persistent(_split(key)[3]))
-    return _new_episode(task, engine, key, persistent, where=jnp.ones((), bool))
+class _Keys(NamedTuple):
+    """All the keys that one call needs.
+
+    They are steps of a fixed stride from the state's key, not `jax.random.split`, which on a CPU
+    costs more than the rest of a small task's step. JAX's generators are keyed hashes, so any
+    distinct keys give independent draws (Salmon et al., 2011).
+    """
+
+    next: jax.Array
+    buffers: jax.Array
+    model: jax.Array
+    observe: jax.Array
+    persistent: jax.Array
+    refresh: jax.Array
+
+    @classmethod
+    def of(cls, key: jax.Array) -> Self:
+        words, impl = jax.random.key_data(key), jax.random.key_impl(key)
+        strides = np.arange(len(cls._fields), 0, -1, np.uint32)[:, None] * _STRIDE[: len(words)]
+        return cls(*(jax.random.wrap_key_data(words + stride, impl=impl) for stride in strides))
 
 
-def restart(
-    task: Task, engine: Engine, state: State, where: jax.Array, keep_report: bool = False
-) -> State:
-    """Where `where` holds, the episode that `reset(state.key)` draws, given `state.persistent`."""
+def first_persistent(task: Task, key: jax.Array) -> Any:
+    return strongly_typed(task.first_persistent(_Keys.of(key).persistent))
 
-    def restarted() -> State:
-        fresh = _new_episode(task, engine, state.key, state.persistent, where)
-        if keep_report:
-            fresh = fresh.replace(**_fields(state, _REPORT))
-        if set(fresh.model_params) != set(state.model_params):
-            raise ValueError(
-                f"A new episode has the model_params {sorted(fresh.model_params)}, but this state "
-                f"has {sorted(state.model_params)}. Return them all from the task's randomize."
-            )
-        return select(where, fresh, state)
 
-    return jax.lax.cond(any_env(where), restarted, lambda: state)
+def begin(task: Task, engine: Engine, key: jax.Array, persistent: Any, where: jax.Array) -> State:
+    """A new episode. Where `where` is false it is not to be used."""
+    keys = _Keys.of(key)
+    now = hooks.begin(task, engine.scene, keys.buffers, keys.model, persistent)
+    now = now.replace(physics=engine.read(now.physics, now.model_params, where))
+    terms, metrics = hooks.blank_terms_and_metrics(task, now)
+    return State(
+        **fields(now, _VIEWED),
+        obs=hooks.observe(task, now, keys.observe),
+        reward=jnp.zeros(()),
+        reward_terms=terms,
+        metrics=metrics,
+        terminated=jnp.zeros((), bool),
+        truncated=jnp.zeros((), bool),
+        diverged=jnp.zeros((), bool),
+        episode_steps=now.steps,
+        episode_return=jnp.zeros(()),
+        episode_terms=terms,
+        key=keys.next,
+        final=None,  # type: ignore[arg-type]
+    )
 
 
 def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
-    key, advance_key, observe_key, _ = _split(state.key)
-    before, is_over = _view(engine, state), state.is_over
-
+    keys, before, is_over = _Keys.of(state.key), view(engine, state), state.is_over
     is_fit = is_sound((action, state.physics, state.buffers, state.model_params))
     action = jnp.clip(jnp.where(is_fit, action, 0.0), -1.0, 1.0)
+
     ctrl = hooks.control(task, before, action)
     physics = engine.step(state.physics, ctrl, state.model_params, where=is_fit & ~is_over)
     now = before.replace(physics=physics, action=action, steps=before.steps + 1)
-    now = now.replace(buffers=hooks.advance(task, before, now, advance_key))
+    now = now.replace(buffers=hooks.advance(task, before, now, keys.buffers))
     now = now.replace(terminated=hooks.terminated(task, now))
     terms = hooks.weighted_terms(task, before, now)
     reward = sum(terms.values(), jnp.zeros(()))
     metrics = hooks.metrics(task, before, now)
-    obs = hooks.observe(task, now, observe_key)
+    obs = hooks.observe(task, now, keys.observe)
 
     diverged = ~(is_fit & is_sound((ctrl, physics, now.buffers, terms, reward, obs)))
     # A diverged or finished env stays where it was, and earns nothing.
@@ -68,7 +94,7 @@ def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
     truncated = now.steps >= task.episode_length
     ended = now.terminated | truncated
     progress = {
-        "key": key,
+        "key": keys.next,
         "metrics": select(diverged, zeros_like(metrics), metrics),
         "terminated": now.terminated,
         "truncated": truncated,
@@ -76,70 +102,28 @@ def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
         "episode_steps": now.steps,
         "persistent": select(ended, hooks.next_persistent(task, now), state.persistent),
     }
-    state = state.replace(
+    return state.replace(
+        **fields(now, ("physics", "action", "buffers")),
+        **select(is_over, fields(state, progress), progress),
         obs=obs,
         reward=reward,
         reward_terms=terms,
-        physics=now.physics,
-        action=now.action,
-        buffers=now.buffers,
         episode_return=state.episode_return + reward,
         episode_terms=jax.tree.map(jnp.add, state.episode_terms, terms),
-        **select(is_over, _fields(state, tuple(progress)), progress),
     )
-    return state.replace(final=Final(**_fields(state, _FINAL)))
 
 
 def refresh(task: Task, engine: Engine, state: State) -> State:
     """Makes the readings and observations follow a state that was edited."""
     physics = engine.read(state.physics, state.model_params, where=jnp.ones((), bool))
     state = state.replace(physics=physics)
-    return state.replace(obs=hooks.observe(task, _view(engine, state), _split(state.key)[3]))
+    return state.replace(obs=hooks.observe(task, view(engine, state), _Keys.of(state.key).refresh))
 
 
-def _new_episode(
-    task: Task, engine: Engine, key: jax.Array, persistent: Any, where: jax.Array
-) -> State:
-    key, begin_key, observe_key, _ = _split(key)
-    now = hooks.begin(task, engine.scene, begin_key, persistent)
-    now = now.replace(physics=engine.read(now.physics, now.model_params, where))
-    terms, metrics = hooks.blank_terms_and_metrics(task, now)
-    episode = Final(
-        obs=hooks.observe(task, now, observe_key),
-        physics=now.physics,
-        buffers=now.buffers,
-        model_params=now.model_params,
-        episode_steps=now.steps,
-        episode_return=jnp.zeros(()),
-        episode_terms=terms,
-    )
-    return State(
-        **_fields(episode, _FINAL),
-        final=episode,
-        reward=jnp.zeros(()),
-        reward_terms=terms,
-        metrics=metrics,
-        terminated=jnp.zeros((), bool),
-        truncated=jnp.zeros((), bool),
-        diverged=jnp.zeros((), bool),
-        action=now.action,
-        persistent=persistent,
-        key=key,
-    )
-
-
-def _view(engine: Engine, state: State) -> View:
+def view(engine: Engine, state: State) -> View:
     return View(
-        **_fields(state, ("physics", "buffers", "model_params", "persistent", "action")),
+        **fields(state, _VIEWED),
         steps=state.episode_steps,
         terminated=jnp.zeros((), bool),
         _scene=engine.scene,
     )
-
-
-def _split(key: jax.Array) -> jax.Array:
-    return jax.random.split(key, 4)
-
-
-def _fields(source: object, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: getattr(source, name) for name in names}

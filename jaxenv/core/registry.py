@@ -4,6 +4,7 @@ from typing import Any
 
 from jaxenv.core.assembly import assemble
 from jaxenv.core.env import Env
+from jaxenv.core.layers import Layers
 from jaxenv.core.task import Task
 from jaxenv.physics import make_engine
 from jaxenv.physics.names import check_name
@@ -41,4 +42,4 @@ def make(task: str | Task, *, engine: str = "auto", **options: Any) -> Env:
     if not isinstance(task, Task):
         raise TypeError(f"make takes a task's name or a Task instance, not {task!r}.")
     task, scene = assemble(task.replace(**options))
-    return Env(task, make_engine(engine, scene, task.substeps))
+    return Env(task, Layers(make_engine(engine, scene, task.substeps)))

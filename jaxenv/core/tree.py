@@ -1,5 +1,6 @@
 """Immutable pytrees, and operations on whole trees."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import jax
@@ -19,6 +20,10 @@ class Struct(struct.PyTreeNode):
 def select(flag: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
     """One of two like trees. Unlike a product with a mask, it lets no NaN through."""
     return jax.tree.map(lambda x, y: jnp.where(flag, x, y), if_true, if_false)
+
+
+def fields(source: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names}
 
 
 def zeros_like(tree: Tree) -> Tree:

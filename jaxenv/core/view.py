@@ -9,7 +9,6 @@ from flax import struct
 from jaxenv.core.state import Arrays
 from jaxenv.core.tree import Struct
 from jaxenv.physics import Physics, Scene
-from jaxenv.physics.names import check_name
 from jaxenv.physics.readings import Names
 from jaxenv.physics.scene import JointValues
 
@@ -38,16 +37,15 @@ class View(Struct):
     _scene: Scene = struct.field(pytree_node=False)
 
     def __getitem__(self, reading: str) -> jax.Array:
-        check_name("reading", reading, self.physics.readings)
-        return self.physics.readings[reading]
+        return self.physics.reading(reading)
 
     def joint_pos(self, joints: Names) -> jax.Array:
         """Positions in m or rad, concatenated; a scalar for one hinge or slide named alone."""
-        return self.physics.qpos[self._scene.joint_slots("qpos", joints)]
+        return self._scene.joint_values(self.physics, "qpos", joints)
 
     def joint_vel(self, joints: Names) -> jax.Array:
         """Velocities in m/s or rad/s, laid out like `joint_pos`."""
-        return self.physics.qvel[self._scene.joint_slots("qvel", joints)]
+        return self._scene.joint_values(self.physics, "qvel", joints)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

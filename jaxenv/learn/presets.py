@@ -29,7 +29,7 @@ _CPU: dict[str, Preset] = {
     "cartpole-classic": _CARTPOLE | {"total_steps": 500_000},
     "cartpole-swingup": _CARTPOLE
     | {
-        "total_steps": 3_000_000,
+        "total_steps": 2_000_000,
         "discount": 0.995,
         "gae_lambda": 0.97,
         "entropy_bonus": 0.005,

@@ -1,7 +1,8 @@
 """A run's `config.json`: everything that decided the run, and how to make its env again."""
 
+import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,23 @@ import numpy as np
 
 import jaxenv
 from jaxenv.core.config import annotations
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, layers_of
 from jaxenv.core.registry import list_tasks, make, registered
 from jaxenv.core.task import Task
 from jaxenv.files import replace_text
 from jaxenv.learn.ppo import PPO
+from jaxenv.physics.names import check_name
+from jaxenv.render.camera import Camera
+from jaxenv.transforms.pixels import Pixels, with_pixels
+from jaxenv.transforms.repeat import repeat_action
+from jaxenv.transforms.stack import Stack, stack_observations
 
 FORMAT_VERSION = 1
 FILE_NAME = "config.json"
+
+_TRANSFORMS: dict[str, Callable[..., Env]] = {
+    transform.__name__: transform for transform in (repeat_action, stack_observations, with_pixels)
+}
 
 
 def describe(env: Env, ppo: PPO, **settings: Any) -> dict[str, Any]:
@@ -30,6 +40,7 @@ def describe(env: Env, ppo: PPO, **settings: Any) -> dict[str, Any]:
         "task": task.name or type(task).__name__,
         "options": options,
         "needs_code": _code_needed(env, set(values) - set(options)),
+        "transforms": _transforms(env),
         "engine": env.engine,
         "observations": {name: list(spec.shape) for name, spec in env.observation_spec.items()},
         "action_size": env.action_size,
@@ -57,6 +68,7 @@ def read(folder: Path) -> dict[str, Any]:
     kinds = {
         "task": str,
         "options": dict,
+        "transforms": list,
         "needs_code": list,
         "observations": dict,
         "action_size": int,
@@ -88,6 +100,8 @@ def env_of(config: Mapping[str, Any], env: Env | None, engine: str | None) -> En
                 "Make its env in Python and call jaxenv.load_run(folder, env=env)."
             )
         env = make(config["task"], engine=engine or "auto", **config["options"])
+        for transform in config["transforms"]:
+            env = _transformed(env, **transform)
     elif engine is not None:
         env = env.replace(engine=engine)
     found = {name: list(spec.shape) for name, spec in env.observation_spec.items()}, env.action_size
@@ -102,6 +116,25 @@ def env_of(config: Mapping[str, Any], env: Env | None, engine: str | None) -> En
 
 def ppo_of(config: Mapping[str, Any]) -> PPO:
     return PPO().replace(**{k: v for k, v in config["algorithm"].items() if k != "name"})
+
+
+def _transforms(env: Env) -> list[dict[str, Any]]:
+    layers = layers_of(env)
+    calls = [{"name": "repeat_action", "times": layers.repeats}] if layers.repeats > 1 else []
+    for layer in layers.filters:
+        if isinstance(layer, Stack):
+            calls.append({"name": "stack_observations", "count": layer.count})
+        elif isinstance(layer, Pixels):
+            look = dataclasses.asdict(layer.look)  # type: ignore[call-overload]
+            calls.append({"name": "with_pixels"} | {k: v for k, v in look.items() if k != "mode"})
+    return calls
+
+
+def _transformed(env: Env, name: str = "", **arguments: Any) -> Env:
+    check_name("transform", name, _TRANSFORMS)
+    if isinstance(arguments.get("camera"), dict):
+        arguments["camera"] = Camera(**arguments["camera"])
+    return _TRANSFORMS[name](env, **arguments)
 
 
 def _code_needed(env: Env, unsaved: set[str]) -> list[str]:

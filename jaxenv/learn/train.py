@@ -13,7 +13,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from jaxenv.core.config import annotations, check_count
-from jaxenv.core.env import Env, seed_key, with_autoreset
+from jaxenv.core.env import Env, seed_key, with_layers
 from jaxenv.files import PathLike, claim, writable_folder
 from jaxenv.interrupts import deferred_interrupt
 from jaxenv.learn import ppo, run_config
@@ -60,7 +60,7 @@ def train(
             shows its evaluation's final episode.
         progress: whether to show a progress bar and each evaluation's result, on stderr.
     """
-    learning_env = with_autoreset(env, True)
+    learning_env = with_layers(env, autoreset=True)
     settings, preset_steps = _resolved(PPO() if algorithm is None else algorithm, env)
     total_steps = check_count("total_steps", preset_steps if total_steps is None else total_steps)
     counts = {
@@ -70,7 +70,7 @@ def train(
         "videos": check_count("videos", videos, least=0),
     }
     if videos:
-        Film(env.task, env.dt)  # a scene that cannot be drawn is refused now, not at the end
+        Film(env)  # a scene that cannot be drawn is refused now, not at the end
     config = run_config.describe(env, settings, total_steps=total_steps, **counts)
     learn_key, eval_key = jax.random.split(seed_key(seed))
     jax.eval_shape(ppo.create_agent, settings, env, learn_key)

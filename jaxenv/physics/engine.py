@@ -8,6 +8,7 @@ from typing import ClassVar
 import jax
 
 from jaxenv.physics.names import check_name
+from jaxenv.physics.poses import Poses
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
@@ -38,6 +39,10 @@ class Engine(abc.ABC):
         self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
     ) -> Physics:
         """Holds `ctrl` (nu,) for `substeps` steps. A blow-up comes back as NaN or as it is."""
+
+    @abc.abstractmethod
+    def locate(self, qpos: jax.Array) -> Poses:
+        """Where the bodies, geoms and cameras are in the pose `qpos` (nq,)."""
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Engine):

@@ -56,8 +56,7 @@ class MassConstants:
             + jnp.diag(armature)
             + self._tendons.T @ (model.tendon_armature[:, None] * self._tendons)
         )
-        factor = jax.scipy.linalg.cho_factor(matrix)
-        inverse = jax.scipy.linalg.cho_solve(factor, jnp.eye(model.nv))
+        inverse = _inverse(matrix)
 
         def inverse_weight(jacobian: jax.Array | np.ndarray) -> jax.Array:
             return (jnp.matmul(jacobian, inverse) * jacobian).sum(axis=-1)
@@ -72,3 +71,15 @@ class MassConstants:
             "dof_invweight0": jnp.where(slides[model.dof_bodyid], moving[model.dof_bodyid], dofs),
             "tendon_invweight0": inverse_weight(self._tendons),
         }
+
+
+def _inverse(matrix: jax.Array) -> jax.Array:
+    """Gauss-Jordan for a positive definite matrix. LAPACK, beside MJX's own, could deadlock."""
+
+    def eliminate(pivot: jax.Array, both: jax.Array) -> jax.Array:
+        row = both[pivot] / both[pivot, pivot]
+        is_pivot = jnp.arange(len(both))[:, None] == pivot
+        return jnp.where(is_pivot, row, both - both[:, pivot, None] * row)
+
+    both = jnp.hstack([matrix, jnp.eye(len(matrix))])
+    return jax.lax.fori_loop(0, len(matrix), eliminate, both)[:, len(matrix) :]

@@ -12,6 +12,7 @@ from jaxenv.physics.engine import Engine, ModelParams
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx_import import mjx
 from jaxenv.physics.names import part_names
+from jaxenv.physics.poses import Poses, pose_shapes
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import INTEGRATED, Physics
 
@@ -39,6 +40,19 @@ def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
     return model
 
 
+def _integrated(source: Physics | mjx.Data) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in INTEGRATED}
+
+
+def _after_the_solver(data: mjx.Data) -> mjx.Data:
+    """Makes the integrator's Cholesky factorisation wait for the constraint solver's.
+
+    On a CPU each batched LAPACK call blocks a thread of XLA's pool while it waits for that pool,
+    so two at once deadlock a machine with two cores. XLA keeps a product with zero.
+    """
+    return data.tree_replace({"_impl.M": data._impl.M + 0 * data.qacc[0]})
+
+
 class MjxEngine(Engine):
     name = "mjx"
 
@@ -63,11 +77,19 @@ class MjxEngine(Engine):
     ) -> Physics:
         return self._step(physics, ctrl, params)
 
+    def locate(self, qpos: jax.Array) -> Poses:
+        with jax.default_matmul_precision(_FULL_PRECISION):
+            model, data = self._build({})
+            data = data.replace(qpos=qpos)
+            for stage in (mjx.kinematics, mjx.com_pos, mjx.camlight):
+                data = stage(model, data)
+        shapes = pose_shapes(self.scene.model)
+        return Poses(**{name: getattr(data, name).reshape(shape) for name, shape in shapes.items()})
+
     def _trace_read(self, physics: Physics, params: ModelParams) -> Physics:
         with jax.default_matmul_precision(_FULL_PRECISION):
             model, data = self._build(params)
-            fields = {name: getattr(physics, name) for name in INTEGRATED}
-            return self._with_readings(model, data, fields, forces=data.sensordata)
+            return self._with_readings(model, data, physics.replace(sensordata=data.sensordata))
 
     def _trace_step(self, physics: Physics, ctrl: jax.Array, params: ModelParams) -> Physics:
         with jax.default_matmul_precision(_FULL_PRECISION):
@@ -75,27 +97,24 @@ class MjxEngine(Engine):
             flags = model.opt.disableflags | mjx.DisableBit.SENSOR
             sensorless = model.tree_replace({"opt.disableflags": flags})
 
-            def substep(carry: tuple[dict[str, Any], jax.Array], _: None) -> tuple[Any, None]:
-                data = mjx.forward(sensorless, blank.replace(ctrl=ctrl, **carry[0]))
+            def substep(physics: Physics, _: None) -> tuple[Physics, None]:
+                data = mjx.forward(sensorless, blank.replace(ctrl=ctrl, **_integrated(physics)))
                 forces = mjx.sensor_acc(model, data).sensordata
-                data = _INTEGRATORS[model.opt.integrator](sensorless, data)
-                return ({name: getattr(data, name) for name in INTEGRATED}, forces), None
+                data = _INTEGRATORS[model.opt.integrator](sensorless, _after_the_solver(data))
+                return physics.replace(sensordata=forces, **_integrated(data)), None
 
-            start = {name: getattr(physics, name) for name in INTEGRATED}, blank.sensordata
-            (fields, forces), _ = jax.lax.scan(substep, start, length=self.substeps)
-            return self._with_readings(model, blank, fields, forces)
+            physics, _ = jax.lax.scan(substep, physics, length=self.substeps)
+            return self._with_readings(model, blank, physics)
 
-    def _with_readings(
-        self, model: mjx.Model, blank: mjx.Data, fields: dict[str, Any], forces: jax.Array
-    ) -> Physics:
+    def _with_readings(self, model: mjx.Model, blank: mjx.Data, physics: Physics) -> Physics:
         """Adds position and velocity readings. XLA drops the stages that no sensor needs."""
-        data = blank.replace(sensordata=forces, **fields)
+        data = blank.replace(sensordata=physics.sensordata, **_integrated(physics))
         if not self.scene.is_force.all():
             stages = (mjx.kinematics, mjx.com_pos, mjx.camlight, mjx.tendon, mjx.collision)
             for stage in (*stages, mjx.transmission, mjx.sensor_pos):
                 data = stage(model, data)
             data = mjx.sensor_vel(model, mjx.fwd_velocity(model, data))
-        return Physics(readings=self.scene.read(data.sensordata), **fields)
+        return physics.replace(sensordata=data.sensordata)
 
     def _build(self, params: ModelParams) -> tuple[mjx.Model, mjx.Data]:
         model, data = jax.tree.map(jnp.asarray, self._template())

@@ -11,6 +11,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from jaxenv.physics.engine import Engine, ModelParams
+from jaxenv.physics.poses import Poses, pose_shapes
 from jaxenv.physics.simulator import simulate
 from jaxenv.physics.state import INTEGRATED, Physics
 
@@ -21,33 +22,37 @@ class MujocoEngine(Engine):
     name = "mujoco"
 
     def read(self, physics: Physics, params: ModelParams, where: jax.Array) -> Physics:
-        if not physics.readings:
+        if not physics.sensordata.size:
             return physics
         inputs = {"qpos": physics.qpos, "qvel": physics.qvel, "act": physics.act}
-        sensordata = self._call(0, inputs, params, where, returning=())["sensordata"]
+        sensordata = self._call(0, inputs, params, where, self._sensor_shape)["sensordata"]
         # No forces were computed, so those slots hold another simulation's values.
-        sensordata = jnp.where(self.scene.is_force, 0.0, sensordata)
-        return physics.replace(readings=self.scene.read(sensordata))
+        return physics.replace(sensordata=jnp.where(self.scene.is_force, 0.0, sensordata))
 
     def step(
         self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
     ) -> Physics:
         inputs = {name: getattr(physics, name) for name in INTEGRATED} | {"ctrl": ctrl}
-        fields = self._call(self.substeps, inputs, params, where, returning=INTEGRATED)
-        return Physics(readings=self.scene.read(fields.pop("sensordata")), **fields)
+        shapes = {name: inputs[name].shape for name in INTEGRATED} | self._sensor_shape
+        return physics.replace(**self._call(self.substeps, inputs, params, where, shapes))
+
+    def locate(self, qpos: jax.Array) -> Poses:
+        everywhere, shapes = jnp.ones((), bool), pose_shapes(self.scene.model)
+        return Poses(**self._call(0, {"qpos": qpos}, {}, everywhere, shapes))
+
+    @property
+    def _sensor_shape(self) -> dict[str, tuple[int, ...]]:
+        return {"sensordata": (self.scene.model.nsensordata,)}
 
     def _call(
-        self,
-        steps: int,
-        inputs: Arrays,
-        params: ModelParams,
-        where: jax.Array,
-        returning: tuple[str, ...],
+        self, steps: int, inputs: Arrays, params: ModelParams, where: jax.Array, wanted: Arrays
     ) -> Arrays:
+        """The `MjData` fields whose shapes are in `wanted`, after `steps` steps."""
         model = self.scene.model
-        outputs = {name: jnp.zeros_like(inputs[name]) for name in returning}
-        outputs["sensordata"] = jnp.zeros(model.nsensordata)
-        shapes = {name: jax.ShapeDtypeStruct.like(x) for name, x in _filled(outputs).items()}
+        outputs = {name: jnp.zeros(shape) for name, shape in wanted.items()}
+        shapes = {
+            name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in _filled(outputs).items()
+        }
         call = jax.custom_jvp(_host_call(functools.partial(_on_host, model, steps), shapes))
         call.defjvp(_refuse_gradient)
         return outputs | call(_filled(inputs), _filled(dict(params)), where)

@@ -20,7 +20,12 @@ class Poses(struct.PyTreeNode):
     cam_xmat: jax.Array
 
 
-POSE_FIELDS = tuple(Poses.__dataclass_fields__)
+def pose_shapes(model: mujoco.MjModel) -> dict[str, tuple[int, int]]:
+    counts = {"geom": model.ngeom, "cam": model.ncam}
+    return {
+        name: (counts.get(name.split("_")[0], model.nbody), 9 if name.endswith("mat") else 3)
+        for name in Poses.__dataclass_fields__
+    }
 
 
 def place(model: mujoco.MjModel, data: mujoco.MjData, qpos: Any) -> Poses:
@@ -28,5 +33,5 @@ def place(model: mujoco.MjModel, data: mujoco.MjData, qpos: Any) -> Poses:
     data.qpos[:] = qpos
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
         stage(model, data)
-    fields: Any = {name: np.array(getattr(data, name), np.float32) for name in POSE_FIELDS}
+    fields: Any = {name: np.array(getattr(data, name), np.float32) for name in pose_shapes(model)}
     return Poses(**fields)

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxenv.physics.names import check_name, check_names, part_names
 from jaxenv.physics.readings import Names, Reading, add_sensors
-from jaxenv.physics.state import Physics
+from jaxenv.physics.state import Layout, Physics
 
 MODEL_PARAMS = (
     "actuator_biasprm",
@@ -46,11 +46,15 @@ class Scene:
         self.model = model = spec.compile()
         _refuse_hidden_state(model)
 
-        self._slots: dict[str, np.ndarray] = {}
+        layout = {}
         for name, sensors in sorted(groups.items()):
-            slots = np.stack([_sensor_slots(model, sensor.id) for sensor in sensors])
+            start, size = int(model.sensor_adr[sensors[0].id]), int(model.sensor_dim[sensors[0].id])
             is_single = name not in readings or isinstance(readings[name].names, str)
-            self._slots[name] = slots[0] if is_single else slots
+            layout[name] = (
+                start,
+                (() if is_single else (len(sensors),)) + ((size,) if size > 1 else ()),
+            )
+        self._layout: Layout = FrozenDict(layout)
         is_force = model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC
         self.is_force = np.repeat(is_force, model.sensor_dim)
         """(nsensordata,) which sensor values depend on forces, not on the state alone."""
@@ -58,8 +62,7 @@ class Scene:
         self._joints = part_names(model, "joint")
         binary = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
         mujoco.mj_saveModel(model, None, binary)
-        layout = repr({name: slots.tolist() for name, slots in self._slots.items()})
-        self._digest = hashlib.sha256(binary.tobytes() + layout.encode()).hexdigest()
+        self._digest = hashlib.sha256(binary.tobytes() + repr(layout).encode()).hexdigest()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Scene) and self._digest == other._digest
@@ -70,15 +73,6 @@ class Scene:
     def __repr__(self) -> str:
         return f"Scene({self._digest[:8]})"
 
-    def read(self, sensordata: jax.Array) -> FrozenDict[str, jax.Array]:
-        """Cuts MuJoCo's (nsensordata,) array into named readings."""
-        return FrozenDict(
-            {
-                name: sensordata[slots.min() : slots.max() + 1].reshape(slots.shape)
-                for name, slots in self._slots.items()
-            }
-        )
-
     def at_rest(self) -> Physics:
         """The model's reference pose, with all readings zero."""
         model = self.model
@@ -87,7 +81,8 @@ class Scene:
             qvel=jnp.zeros(model.nv),
             act=jnp.zeros(model.na),
             qacc_warmstart=jnp.zeros(model.nv),
-            readings=self.read(jnp.zeros(model.nsensordata)),
+            sensordata=jnp.zeros(model.nsensordata),
+            _layout=self._layout,
         )
 
     def joint_slots(self, field: str, joints: Names) -> np.ndarray:
@@ -101,14 +96,23 @@ class Scene:
         slots = np.array([slot for i in ids for slot in range(starts[i], ends[i])], int)
         return slots.squeeze() if isinstance(joints, str) else slots
 
+    def joint_values(self, physics: Physics, field: str, joints: Names) -> jax.Array:
+        slots, array = self.joint_slots(field, joints), getattr(physics, field)
+        if slots.size and (np.diff(slots.ravel()) == 1).all():  # a slice is cheaper than a gather
+            return array[slots.min() : slots.max() + 1].reshape(slots.shape)
+        return array[slots]
+
     def assign(self, physics: Physics, **fields: JointValues | None) -> Physics:
         """Writes `qpos=` and `qvel=`, whole or by joint name. The readings are left stale."""
         for field, values in fields.items():
             array = getattr(physics, field)
             if isinstance(values, Mapping):
+                entries = {}
                 for joint, value in values.items():
                     slots = self.joint_slots(field, joint)
-                    array = array.at[slots].set(_shaped(f"{field}[{joint!r}]", value, slots.shape))
+                    value = _shaped(f"{field}[{joint!r}]", value, slots.shape)
+                    entries[slots.min()] = value.ravel()
+                array = _overwritten(array, entries)
             elif values is not None:
                 array = _shaped(field, values, array.shape)
             physics = physics.replace(**{field: array})
@@ -131,8 +135,13 @@ def _shaped(label: str, value: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
     return array
 
 
-def _sensor_slots(model: mujoco.MjModel, sensor: int) -> np.ndarray:
-    return (model.sensor_adr[sensor] + np.arange(model.sensor_dim[sensor])).squeeze()
+def _overwritten(array: jax.Array, entries: Mapping[int, jax.Array]) -> jax.Array:
+    """`array` with runs of values written at given starts; compiles to less than scatters do."""
+    parts, end = [], 0
+    for start in sorted(entries):
+        parts += [array[end:start], entries[start]]
+        end = start + len(entries[start])
+    return jnp.concatenate([*parts, array[end:]])
 
 
 def _refuse_hidden_state(model: mujoco.MjModel) -> None:

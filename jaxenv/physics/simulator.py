@@ -35,7 +35,10 @@ def simulate(
             zero where it was not run.
     """
     with _LOCK, _silent_log():
-        _simulator(model, len(where), tuple(params)).run(steps, inputs, params, where, outputs)
+        # A Batch copies out every bound field at every call, so each set gets its own.
+        derived = tuple(name for name in outputs if name not in INTEGRATED)
+        simulator = _simulator(model, len(where), tuple(params), derived)
+        simulator.run(steps, inputs, params, where, outputs)
 
 
 def settle(model: mujoco.MjModel, qpos: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,10 +50,16 @@ def settle(model: mujoco.MjModel, qpos: np.ndarray, steps: int) -> tuple[np.ndar
 
 
 class _Simulator:
-    def __init__(self, model: mujoco.MjModel, size: int, param_fields: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        size: int,
+        param_fields: tuple[str, ...],
+        derived: tuple[str, ...],
+    ) -> None:
         self._batch = batch = Batch(model, size, nthread=min(size, _usable_cores()))
         self._blank_row = batch.state[0].copy()
-        self._fields = {name: batch.bind(name) for name in (*INTEGRATED, "ctrl", "sensordata")}
+        self._fields = {name: batch.bind(name) for name in (*INTEGRATED, "ctrl", *derived)}
         self._params = {name: batch.expand(name) for name in param_fields}
         self._has_constants = np.zeros(size, bool)
 

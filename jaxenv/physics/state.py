@@ -1,8 +1,15 @@
 """The small physical state that every engine reads and writes."""
 
+import math
+
 import jax
 from flax import struct
 from flax.core import FrozenDict
+
+from jaxenv.physics.names import check_name
+
+Layout = FrozenDict[str, tuple[int, tuple[int, ...]]]
+"""Where each reading starts in `sensordata`, and its shape."""
 
 
 class Physics(struct.PyTreeNode):
@@ -13,14 +20,26 @@ class Physics(struct.PyTreeNode):
         qvel: (nv,) joint velocities, in m/s and rad/s.
         act: (na,) activations of actuators that have dynamics of their own.
         qacc_warmstart: (nv,) the constraint solver's first guess for the next step.
-        readings: the readings that the task asked for, by name.
+        sensordata: (nsensordata,) the values behind `readings`.
     """
 
     qpos: jax.Array
     qvel: jax.Array
     act: jax.Array
     qacc_warmstart: jax.Array
-    readings: FrozenDict[str, jax.Array]
+    sensordata: jax.Array
+    _layout: Layout = struct.field(pytree_node=False, repr=False)
+
+    @property
+    def readings(self) -> FrozenDict[str, jax.Array]:
+        """The readings that the task asked for, by name."""
+        return FrozenDict({name: self.reading(name) for name in self._layout})
+
+    def reading(self, name: str) -> jax.Array:
+        check_name("reading", name, self._layout)
+        start, shape = self._layout[name]
+        values = self.sensordata[..., start : start + math.prod(shape)]
+        return values.reshape(self.sensordata.shape[:-1] + shape)
 
 
 INTEGRATED = ("qpos", "qvel", "act", "qacc_warmstart")

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxenv.core.config import annotations, check_count, coerce_float
-from jaxenv.core.task import Task
+from jaxenv.core.env import Env
 from jaxenv.files import write_file
 from jaxenv.physics.names import check_name, check_names
 from jaxenv.render.painter import Painter
@@ -37,7 +37,8 @@ class Clip:
 class Film:
     """Checked video options, and the means to apply them. `Episode.save` lists the options."""
 
-    def __init__(self, task: Task, dt: float, **options: Any) -> None:
+    def __init__(self, env: Env, **options: Any) -> None:
+        task, dt = env.task, env.dt
         own = ("frame_stride", "fps", "format", "overlay", "renderer")
         check_names("option", options, (*own, *annotations(Look)))
         stride, fps, form, overlay, renderer = (options.pop(name, None) for name in own)
@@ -50,6 +51,10 @@ class Film:
         if not 0 < self._fps < math.inf:
             raise ValueError(f"fps must be positive, not {fps}.")
         self._overlay = _overlaid_names(overlay)
+        if self._overlay:
+            metrics = jax.eval_shape(env.reset, jax.random.key(0)).metrics
+            known = (*_ALWAYS_OVERLAID, *task.weights, *metrics)
+            check_names("reward term or metric", self._overlay, known)
 
         cameras = options.pop("camera", None)
         cameras = cameras if isinstance(cameras, list | tuple) else [cameras]
@@ -112,8 +117,6 @@ class Film:
 
     def _frames(self, clips: Sequence[Clip]) -> Iterator[np.ndarray]:
         """Tiles in rows. One whose clip has ended holds its last frame until the longest ends."""
-        for clip in clips:
-            check_names("reward term or metric", self._overlay, clip.values)
         schedules = [self._schedule(clip) for clip in clips]
         rows, columns = _layout(len(clips))
         tiles: list[Any] = [None] * len(clips)

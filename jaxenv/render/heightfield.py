@@ -37,6 +37,8 @@ def heightfield(model: mujoco.MjModel, index: int) -> Shape:
         return gap, rise_u * cells_per_x, rise_v * cells_per_y
 
     def distance(origin: Vec, direction: Vec, _size: Any) -> jax.Array:
+        vectors = jnp.broadcast_arrays(*origin, *direction)
+        origin, direction = vectors[:3], vectors[3:]
         bounds = ((-half_x, half_x), (-half_y, half_y), (-depth, top + _SKIN))
         entry, leaving = overlap(*(slab(origin[i], direction[i], *bounds[i]) for i in range(3)))
         is_crossing = (entry < jnp.inf) & (leaving > 0)

@@ -16,7 +16,7 @@ from jaxenv.physics.poses import Poses
 from jaxenv.render import shading
 from jaxenv.render.camera import CameraChoice, Lens, aim, check_camera
 from jaxenv.render.geoms import HEIGHTFIELD, PLANE, Geoms, scene_geoms
-from jaxenv.render.raycast import Caster
+from jaxenv.render.raycast import Caster, Hits
 from jaxenv.render.shapes import Vec, along, dot, unit
 
 LARGEST_SIDE = 4096
@@ -26,6 +26,8 @@ Mode = Literal["rgb", "depth", "segmentation"]
 _TILE = 32  # rays along a tile's side
 _LIFT = 1e-3  # in metres: shadow rays start this far off their surface
 _GLOSS = 0.22
+_FARTHEST = 1e4  # in metres: where a ray to the sky is taken to end
+_SHIFTS = (0, 10, 20)  # two spare bits a channel let four packed colours be added
 
 
 class Look(Config):
@@ -70,41 +72,51 @@ def picture(
         film = _Film(look.width * samples, look.height * samples, lens, cull)
         caster = Caster(model, geoms, cull)
         rays = film.rays()
-        hits, normal = caster.first_hits(rays, film.tile_sides())
+        hits = caster.first_hits(rays, film.tile_sides())
         if look.mode == "depth":
             return film.assemble(-hits.distance * dot(rays, list(film.mat[:, 2])))
         if look.mode == "segmentation":
             return film.assemble(jnp.array([*geoms.ids, -1], jnp.int32)[hits.geom])
 
-        normal, is_surface = unit(normal), hits.geom >= 0
-        points = along(
-            along((0.0, 0.0, 0.0), rays, jnp.where(is_surface, hits.distance, 0)), normal, _LIFT
+        return _developed(
+            film.assemble(_exposed(caster, geoms, rays, hits, film.pitch, look)), samples
         )
-        is_lit = ~caster.in_shadow(points, is_surface, shading.SUN) if look.shadows else True
-        footprint = hits.distance * film.pitch * jax.lax.rsqrt(jnp.abs(dot(normal, rays)) + 1e-4)
-        albedo, gloss = _materials(geoms, hits.geom, points, footprint)
-        colour = shading.shade(rays, hits.distance, normal, albedo, gloss, is_lit)
-        image = jnp.stack(
-            [_averaged(film.assemble(channel), samples) for channel in colour], axis=-1
-        )
-        return (255 * jnp.sqrt(jnp.clip(image, 0, 1)) + 0.5).astype(jnp.uint8)
 
 
-def _materials(geoms: Geoms, hit: jax.Array, points: Vec, footprint: jax.Array) -> tuple[Vec, Any]:
-    """Each hit's linear colour and gloss. The ground is matt and chequered."""
-    pattern, gloss = 1.0, _GLOSS
+def _exposed(
+    caster: Caster, geoms: Geoms, rays: Vec, hits: Hits, pitch: float, look: Look
+) -> jax.Array:
+    """Each ray's colour, packed into one integer so that XLA shades it once, not thrice."""
+    points = along((0.0, 0.0, 0.0), rays, jnp.minimum(hits.distance, _FARTHEST))
+    points = along(points, hits.normal, _LIFT)
+    is_lit = ~caster.in_shadow(points, shading.SUN) if look.shadows else True
+    footprint = hits.distance * pitch * jax.lax.rsqrt(jnp.abs(dot(hits.normal, rays)) + 1e-4)
+
+    # The ground is matt and chequered.
+    pattern, gloss = jnp.float32(1), jnp.float32(_GLOSS)
     for index in np.flatnonzero(np.isin(geoms.types, (PLANE, HEIGHTFIELD))).tolist():
         offset = [points[i] - geoms.pos[index, i] for i in range(3)]
         x, y = (dot(list(axis), offset) for axis in geoms.mat[index].T[:2])
-        pattern = jnp.where(hit == index, shading.chequer(x, y, footprint), pattern)
-        gloss = jnp.where(hit == index, jnp.float32(0), gloss)
-    palette = jnp.pad(geoms.rgb**2, ((0, 1), (0, 0))).T
-    return [jnp.take(channel, hit, mode="clip") * pattern for channel in palette], gloss
+        pattern = jnp.where(hits.geom == index, shading.chequer(x, y, footprint), pattern)
+        gloss = jnp.where(hits.geom == index, 0, gloss)
+    paint = jnp.zeros_like(hits.geom)
+    for index, colour in enumerate(_packed(list(geoms.rgb.T))):
+        paint = jnp.where(hits.geom == index, colour, paint)
+    albedo = [(jnp.float32(paint >> shift & 255) / 255) ** 2 * pattern for shift in _SHIFTS]
+    colour = shading.shade(rays, hits.distance, hits.normal, albedo, gloss, is_lit)
+    return _packed([jnp.sqrt(channel) for channel in colour])
 
 
-def _averaged(image: jax.Array, samples: int) -> jax.Array:
-    shifts = [image[i::samples, j::samples] for i in range(samples) for j in range(samples)]
-    return sum(shifts[1:], shifts[0]) / samples**2
+def _packed(colour: Vec) -> jax.Array:
+    red, green, blue = (jnp.int32(255 * jnp.clip(x, 0, 1) + 0.5) for x in colour)
+    return red << _SHIFTS[0] | green << _SHIFTS[1] | blue << _SHIFTS[2]
+
+
+def _developed(image: jax.Array, samples: int) -> jax.Array:
+    """uint8 RGB from packed colours, averaged over squares with `samples` on a side."""
+    parts = [image[i::samples, j::samples] for i in range(samples) for j in range(samples)]
+    total = sum(parts[1:], parts[0])
+    return jnp.uint8((total[..., None] >> np.int32(_SHIFTS) & 1023) // len(parts))
 
 
 @dataclasses.dataclass

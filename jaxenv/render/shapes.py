@@ -123,7 +123,7 @@ SHAPES: dict[int, Shape] = {
     ),
     _Type.mjGEOM_ELLIPSOID.value: Shape(
         lambda origin, ray, size: _round(_divided(origin, size), _divided(ray, size), 1.0)[0],
-        lambda point, size: _divided(point, size**2),
+        lambda point, size: _divided(_divided(point, size), size),
         tuple,
     ),
     _Type.mjGEOM_CYLINDER.value: Shape(

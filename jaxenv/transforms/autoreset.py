@@ -1,6 +1,6 @@
 """Automatic resets."""
 
-from jaxenv.core.env import Env, with_autoreset
+from jaxenv.core.env import Env, with_layers
 
 
 def autoreset(env: Env) -> Env:
@@ -9,4 +9,4 @@ def autoreset(env: Env) -> Env:
     The step that ends an episode keeps that transition's reward, terms, metrics, flags and
     `final`. Its physics, buffers, model values, counters and `obs` are the new episode's.
     """
-    return with_autoreset(env, True)
+    return with_layers(env, autoreset=True)

@@ -125,7 +125,7 @@ class Episode:
         return Clip(moments.qpos, moments.buffers, values)
 
     def _film(self, options: dict[str, Any]) -> Film:
-        return Film(self.env.task, self.env.dt, **options)
+        return Film(self.env, **options)
 
     def __repr__(self) -> str:
         return (

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.config import check_count
-from jaxenv.core.env import Env, as_key, with_autoreset
+from jaxenv.core.env import Env, as_key, with_layers
 from jaxenv.core.state import Arrays
 from jaxenv.core.tree import Struct, select, zeros_like
 from jaxenv.transforms.policy import Actors, Policy, act, compiled, start_actors
@@ -47,7 +47,7 @@ def evaluate(
     `policy` and `memory` are as for `rollout`. It makes no difference whether `env` resets itself.
     """
     run = compiled(_evaluate, policy, episodes=check_count("episodes", episodes))
-    return run(with_autoreset(env, False), as_key(key), memory)
+    return run(with_layers(env, autoreset=False), as_key(key), memory)
 
 
 def _evaluate(policy: Policy, env: Env, key: jax.Array, memory: Any, *, episodes: int) -> Scores:

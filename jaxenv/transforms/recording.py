@@ -1,6 +1,7 @@
 """A recording: a scanned trace, cut into episodes on the host by each env's own flags."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -67,23 +68,22 @@ class Recording(Struct):
         Returns:
             The paths written, in the order of `episodes()`.
         """
-        film, episodes = Film(self.env.task, self.env.dt, **options), self.episodes(only)
+        film, episodes = Film(self.env, **options), self.episodes(only)
+        film.check_video()
+        folder = writable_folder(folder)
         if not grid:
-            return save_each(episodes, film, writable_folder(folder), name, overwrite)
-        path = writable_folder(folder) / f"{file_stem(self.env, name)}_grid{film.suffix}"
+            return [save_episode(episode, film, folder, name, overwrite) for episode in episodes]
+        path = folder / f"{file_stem(self.env, name)}_grid{film.suffix}"
         clips = [episode.clip() for episode in episodes]
         return [film.save(clips, path, overwrite)] if clips else []
 
 
-def save_each(
-    episodes: Iterable[Episode], film: Film, folder: Path, name: str | None, overwrite: bool
-) -> list[Path]:
-    paths = []
-    for episode in episodes:
-        place = f"env{episode.env_index}_ep{episode.index}{'' if episode.done else '_unfinished'}"
-        path = folder / f"{file_stem(episode.env, name)}_{place}{film.suffix}"
-        paths.append(film.save([episode.clip()], path, overwrite))
-    return paths
+def save_episode(
+    episode: Episode, film: Film, folder: Path, name: str | None, overwrite: bool
+) -> Path:
+    place = f"env{episode.env_index}_ep{episode.index}{'' if episode.done else '_unfinished'}"
+    path = folder / f"{file_stem(episode.env, name)}_{place}{film.suffix}"
+    return film.save([episode.clip()], path, overwrite)
 
 
 def file_stem(env: Env, name: str | None) -> str:
@@ -118,7 +118,7 @@ def cut(steps: Trace) -> list[Trace]:
     """Splits one env's steps after each end, and wherever the count shows a manual restart."""
     ends = (steps.terminated | steps.truncated)[:-1] | (np.diff(steps.episode_steps) != 1)
     bounds = [0, *(np.flatnonzero(ends) + 1), len(steps.reward)]
-    return [_take(steps, slice(a, b)) for a, b in zip(bounds, bounds[1:], strict=False) if a < b]
+    return [_take(steps, slice(a, b)) for a, b in itertools.pairwise(bounds) if a < b]
 
 
 def _take(trace: Trace, index: Any) -> Trace:

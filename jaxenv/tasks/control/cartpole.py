@@ -48,14 +48,13 @@ class Cartpole(_CartAndPole):
     swing_up: bool = False
 
     def begin(self, key: jax.Array, persistent: None) -> Start:
-        pose_key, velocity_key = jax.random.split(key)
+        noise = jax.random.normal(key, (4,))
         if self.swing_up:
-            cart, angle = 0.01 * jax.random.normal(pose_key, (2,)) + jnp.array([0, jnp.pi])
+            cart, angle = 0.01 * noise[0], jnp.pi + 0.01 * noise[1]
         else:
-            limit = jnp.array([0.1, 0.034])
-            cart, angle = jax.random.uniform(pose_key, (2,), minval=-limit, maxval=limit)
-        qvel = 0.01 * jax.random.normal(velocity_key, (2,))
-        return Start(qpos={"slider": cart, "hinge": angle}, qvel=qvel)
+            uniform = jax.lax.erf(noise[:2] / 2**0.5)  # in (-1, 1)
+            cart, angle = 0.1 * uniform[0], 0.034 * uniform[1]
+        return Start(qpos={"slider": cart, "hinge": angle}, qvel=0.01 * noise[2:])
 
     def metrics(self, before: View, now: View) -> Values:
         effort = tolerance(now.action[0], margin=1, falloff="quadratic", at_margin=0)

@@ -64,7 +64,7 @@ class Cheetah(Task):
         return {"velocity": Reading("subtreelinvel", body="torso")}
 
     def begin(self, key: jax.Array, persistent: None) -> Start:
-        index = jax.random.randint(key, (), 0, _POOL_SIZE)
+        index = jax.random.bits(key) % _POOL_SIZE
         qpos, qvel = (jnp.asarray(pool)[index] for pool in _settled_starts(self.model))
         return Start(qpos=qpos, qvel=qvel)
 

@@ -14,6 +14,7 @@ from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.robots.description import Robot, build_scene
+from jaxenv.tasks.draws import uniforms
 from jaxenv.tasks.locomotion.buffers import Command, air_time_after
 
 Range = tuple[float, float]
@@ -95,30 +96,34 @@ class Joystick(Task):
         }
 
     def randomize(self, key: jax.Array, persistent: None) -> Values:
-        mass_key, friction_key = jax.random.split(key)
         model = self.model
-        scale = _uniform(mass_key, self.mass_scale, (model.nbody,))
-        # A contact takes the larger of its two geoms' frictions, so all geoms get the same.
-        sliding = _uniform(friction_key, self.friction)
+        scale, sliding = uniforms(key, (*self.mass_scale, (model.nbody,)), self.friction)
         return {
             "body_mass": scale * model.body_mass,
             "body_inertia": scale[:, None] * model.body_inertia,
-            "geom_friction": jnp.asarray(model.geom_friction).at[:, 0].set(sliding),
+            # A contact takes the larger of its two geoms' frictions, so all get the same.
+            "geom_friction": jnp.where(np.arange(3) == 0, sliding, model.geom_friction),
         }
 
     def begin(self, key: jax.Array, persistent: None) -> Start:
-        pose_key, heading_key, push_key, command_key, phase_key = jax.random.split(key, 5)
         robot = self.robot
-        angles = robot.home + _uniform(pose_key, (-0.1, 0.1), robot.home.shape)
-        half_heading = _uniform(heading_key, (-jnp.pi, jnp.pi)) / 2
+        bends, half_heading, push, phase, *command = uniforms(
+            key,
+            (-0.1, 0.1, robot.home.shape),
+            (-np.pi / 2, np.pi / 2),
+            (-0.3, 0.3, (6,)),
+            (0.0, 1.0),
+            *self._command_ranges(),
+        )
+        angles = robot.home + bends
         clear_of_floor = 1.1 * robot.height
         root = (0, 0, clear_of_floor, jnp.cos(half_heading), 0, 0, jnp.sin(half_heading))
         return Start(
             qpos={"root": jnp.array(root), **dict(zip(robot.joint_names, angles, strict=True))},
-            qvel={"root": _uniform(push_key, (-0.3, 0.3), (6,))},
+            qvel={"root": push},
             buffers=self.Buffers(
-                command=self._draw_command(command_key),
-                phase=jax.random.uniform(phase_key),
+                command=self._command(*command),
+                phase=phase,
                 air_time=jnp.zeros(len(robot.feet)),
                 last_action=jnp.zeros(self.action_size),
             ),
@@ -128,9 +133,9 @@ class Joystick(Task):
         return self.robot.home + self.action_scale * action
 
     def advance(self, before: View, now: View, key: jax.Array) -> Buffers:
-        buffers = now.buffers
+        buffers, successor = now.buffers, self._command(*uniforms(key, *self._command_ranges()))
         return buffers.replace(
-            command=buffers.command.tick(self.dt, successor=self._draw_command(key)),
+            command=buffers.command.tick(self.dt, successor),
             phase=(buffers.phase + self.gait_frequency * self.dt) % 1,
             air_time=air_time_after(buffers.air_time, now["foot_contacts"] > 0, self.dt),
             last_action=now.action,
@@ -204,10 +209,11 @@ class Joystick(Task):
             Marker.arrow((size, 0, above), (0, size * turn / 2, 0), rgb=_TURN_RGB, body=base),
         ]
 
-    def _draw_command(self, key: jax.Array) -> Command:
-        ranges = (self.forward_speed, self.sideways_speed, self.yaw_rate, self.command_duration)
-        low, high = jnp.array([*ranges, (0.0, 1.0)]).T
-        *velocity, duration, chance = jax.random.uniform(key, low.shape, minval=low, maxval=high)
+    def _command_ranges(self) -> list[Range]:
+        velocity = [self.forward_speed, self.sideways_speed, self.yaw_rate]
+        return [self.command_duration, (0.0, 1.0), *velocity]
+
+    def _command(self, duration: jax.Array, chance: jax.Array, *velocity: jax.Array) -> Command:
         return Command(jnp.array(velocity) * (chance >= self.stand_probability), duration)
 
     def _joint_offsets(self, now: View) -> jax.Array:
@@ -222,10 +228,6 @@ def _tracking_errors(command: Command, now: View) -> tuple[jax.Array, jax.Array]
     """The errors in planar velocity (2,) and yaw rate (), in the base's frame."""
     planar = now["linear_velocity"][:2] - command.velocity[:2]
     return planar, now["angular_velocity"][2] - command.velocity[2]
-
-
-def _uniform(key: jax.Array, limits: Range, shape: tuple[int, ...] = ()) -> jax.Array:
-    return jax.random.uniform(key, shape, minval=limits[0], maxval=limits[1])
 
 
 def _squared(x: jax.Array) -> jax.Array:

@@ -1,0 +1,324 @@
+"""The checks behind `check_task`. Each raises an AssertionError that says what is wrong."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core import hooks, lifecycle
+from jaxenv.core.env import Env, with_layers
+from jaxenv.core.registry import make
+from jaxenv.core.state import State
+from jaxenv.core.task import Task
+from jaxenv.physics import ENGINES
+from jaxenv.physics.names import check_names
+from jaxenv.testing.bench import (
+    NUM_ENVS,
+    Bench,
+    arrays,
+    distances,
+    require,
+    require_identical,
+    rows,
+)
+
+_ROUNDING = 1e-3
+_AGREEMENT_STEPS = 5
+_AGREEING_SHARE = 0.9
+_SOME = np.arange(NUM_ENVS) % 3 == 0
+
+
+def check_task(
+    task: str | Task | Env,
+    *,
+    engines: Sequence[str] = ENGINES,
+    tolerance: float = 1e-2,
+    seed: int = 0,
+) -> None:
+    """Asserts that a task keeps the contract of reset and step, in a batch of 64 envs.
+
+    Args:
+        task: a registered name, a `Task`, or an env.
+        engines: the engines to check. "mjx" adds a minute or so of compiling.
+        tolerance: how far the engines may differ after 5 steps from the same starts, in positions
+            (m or rad) and return, relative to values beyond 1. Nine envs in ten must keep it,
+            since a contact that one engine just makes and the other just misses parts them.
+        seed: decides the starts and the actions.
+    """
+    if isinstance(engines, str) or not engines:
+        raise ValueError(f"engines must be a sequence of names such as {ENGINES}.")
+    check_names("engine", engines, ENGINES)
+    env = task if isinstance(task, Env) else make(task, engine=engines[0])
+    benches = [Bench(env.replace(engine=engine), seed) for engine in engines]
+    for bench in benches:
+        for check in _CHECKS:
+            _run(check, bench)
+        if bench.env.engine == "mjx":
+            _run(_lowers_for_accelerators, bench)
+    for bench in benches[1:]:
+        _run(_agrees_with, bench, benches[0], tolerance)
+
+
+def _run(check: Callable[..., None], bench: Bench, *arguments: Any) -> None:
+    try:
+        check(bench, *arguments)
+    except AssertionError as error:
+        raise AssertionError(f"{bench.env!r} breaks the contract. {error}.") from None
+
+
+def _types_are_stable(bench: Bench) -> None:
+    start, *_, last = bench.states
+    for state in (last, bench.auto_step(start, bench.actions[0]), bench.restart(last, _SOME)):
+        require(
+            jax.tree.structure(state) == jax.tree.structure(start), "The state's structure changes"
+        )
+        for (path, first), later in zip(
+            jax.tree.leaves_with_path(start), jax.tree.leaves(state), strict=True
+        ):
+            kinds = jax.typeof(first), jax.typeof(later)  # shape, dtype and weak type
+            label = f"state{jax.tree_util.keystr(path)}"
+            require(kinds[0] == kinds[1], f"{label} is {kinds[0]} after reset, later {kinds[1]}")
+    require(bench.traces == 1, f"step was traced {bench.traces} times, not once")
+
+
+def _random_actions_are_safe(bench: Bench) -> None:
+    for step, state in enumerate(bench.states):
+        broken = [path for path, x in arrays(state).items() if not np.isfinite(x).all()]
+        require(not broken, f"After {step} steps these are not finite: {', '.join(broken)}")
+        require(
+            ~state.diverged,
+            f"Step {step} diverged: look for a NaN or inf from a hook, or an unstable model",
+        )
+
+
+def _step_is_pure(bench: Bench) -> None:
+    state, action = bench.states[1], bench.actions[1]
+    saved = arrays(state)
+    bench.step(bench.reset(bench.keys[::-1]), -action)
+    require_identical(
+        bench.step(state, action), bench.states[2], "Stepping one state twice gave different"
+    )
+    require_identical(state, saved, "step changed its input's")
+    # Python-side state is read while tracing, so a second trace is what reveals it.
+    inputs = jax.tree.map(lambda x: x[0], (state, action))
+    first, second = (_traced_afresh(bench.env, *inputs) for _ in range(2))
+    require(
+        first == second,
+        "The hooks compute something else when traced again: they use state outside the State",
+    )
+
+
+def _traced_afresh(env: Env, state: State, action: jax.Array) -> tuple[str, list[bytes]]:
+    def run_hooks(state: State, action: jax.Array) -> Any:
+        task, now = env.task, lifecycle.view(env._layers.engine, state)
+        start = hooks.begin(task, env._layers.engine.scene, state.key, state.key, state.persistent)
+        stepping = hooks.control(task, now, action), hooks.advance(task, now, now, state.key)
+        scoring = hooks.terminated(task, now), hooks.raw_terms(task, now, now)
+        return start, stepping, scoring, hooks.observe(task, now, state.key)
+
+    program = jax.make_jaxpr(run_hooks)(state, action)
+    return str(program), [
+        x.tobytes() for x in arrays([jnp.asarray(c) for c in program.consts]).values()
+    ]
+
+
+def _batched_equals_single(bench: Bench) -> None:
+    env, last = bench.env, NUM_ENVS - 1
+    start = jax.tree.map(lambda x: x[last], bench.states[0])
+    singles = env.reset(bench.keys[last]), env.step(start, bench.actions[0, last])
+    for single, batch in zip(singles, bench.states, strict=False):
+        errors = distances(rows(single, None), rows(batch, slice(last, None)))
+        # The solver's guess is an acceleration, in which rounding is magnified by 1/dt twice.
+        differing = [p for p, e in errors.items() if e > _ROUNDING and "warmstart" not in p]
+        require(
+            not differing, f"One env alone differs from itself in a batch: {', '.join(differing)}"
+        )
+
+
+def _terms_make_the_reward(bench: Bench) -> None:
+    for state in bench.states[1:]:
+        terms = np.array(list(state.reward_terms.values())).reshape(-1, NUM_ENVS)
+        error = np.abs(terms.sum(axis=0) - state.reward)
+        require(
+            error <= 1e-5 * (1 + np.abs(terms).sum(axis=0)), "The terms do not sum to the reward"
+        )
+    state = bench.states[0]
+    stale = state.replace(
+        **_garbage(
+            {"reward": state.reward, "reward_terms": state.reward_terms, "metrics": state.metrics}
+        )
+    )
+    require_identical(
+        bench.step(stale, bench.actions[0]), bench.states[1], "A step kept the last step's"
+    )
+
+
+def _episodes_start_afresh(bench: Bench) -> None:
+    everywhere = np.ones(NUM_ENVS, bool)
+    first = bench.states[0]
+    second = bench.restart(first, everywhere)
+    third = bench.restart(second, everywhere)
+    starts = [
+        (s.physics.qpos, s.physics.qvel, s.buffers, s.model_params) for s in (first, second, third)
+    ]
+    for earlier, later in zip(starts, starts[1:], strict=False):
+        is_new = np.any([error > 0 for error in distances(earlier, later).values()], axis=0)
+        # Not all: a start that is drawn from a pool repeats now and then.
+        require(is_new.mean() >= 0.9, "Episodes repeat their start: draw it from begin's key")
+
+
+def _resets_leave_nothing_behind(bench: Bench) -> None:
+    state = bench.states[-1]
+    fields = (
+        "buffers",
+        "physics",
+        "model_params",
+        "obs",
+        "action",
+        "episode_return",
+        "episode_terms",
+    )
+    soiled = state.replace(**_garbage({name: getattr(state, name) for name in fields}))
+    restarted, clean = bench.restart(soiled, _SOME), bench.restart(state, _SOME)
+    require_identical(
+        rows(restarted, _SOME), rows(clean, _SOME), "The last episode leaks into the new one's"
+    )
+    require_identical(
+        rows(restarted, ~_SOME), rows(soiled, ~_SOME), "Restarting some envs changed the others'"
+    )
+    require_identical(restarted.persistent, state.persistent, "restart changed the persistent")
+
+    fresh = bench.reset(state.key)
+    restarted = bench.restart(soiled.replace(persistent=fresh.persistent), _SOME)
+    errors = distances(rows(restarted, _SOME), rows(fresh, _SOME))
+    differing = [path for path, error in errors.items() if error.max() > _ROUNDING]
+    require(not differing, f"A restart differs from a reset in {', '.join(differing)}")
+
+
+def _autoreset_keeps_the_boundary(bench: Bench) -> None:
+    state, action = bench.states[0], bench.actions[0]
+    last_step = jnp.where(_SOME, bench.env.episode_length - 1, state.episode_steps)
+    ending = state.replace(episode_steps=last_step.astype(state.episode_steps.dtype))
+    calm, ended = bench.auto_step(state, action), bench.auto_step(ending, action)
+    require(ended.truncated[_SOME], "The time limit did not truncate")
+    require(ended.episode_steps[_SOME] == 0, "An ended episode was not reset")
+    require_identical(
+        rows(ended, ~_SOME), rows(calm, ~_SOME), "Ending some envs changed the others'"
+    )
+
+    soiled = bench.auto_step(ending.replace(buffers=_garbage(ending.buffers)), action)
+    is_comparable = _SOME & np.all(
+        [
+            np.ones(NUM_ENVS),
+            *(e == 0 for e in distances(soiled.persistent, ended.persistent).values()),
+        ],
+        axis=0,
+    )
+    new = [
+        rows((s.obs, s.physics, s.buffers, s.model_params), is_comparable) for s in (soiled, ended)
+    ]
+    require_identical(*new, "The last episode's buffers leak into the new one's")
+
+
+def _finished_envs_stay_so(bench: Bench) -> None:
+    state = bench.states[1]
+    finished = state.replace(truncated=jnp.ones_like(state.truncated))
+    unpaid = jax.tree.map(
+        jnp.zeros_like, {"reward": state.reward, "reward_terms": state.reward_terms}
+    )
+    require_identical(
+        bench.step(finished, bench.actions[1]),
+        finished.replace(**unpaid),
+        "A step changed a finished env's",
+    )
+
+
+def _divergence_is_contained(bench: Bench) -> None:
+    (state, healthy, *_), action = bench.states, bench.actions[0]
+    victim = np.arange(NUM_ENVS) == 5
+
+    def spoil(array: jax.Array, value: float) -> jax.Array:
+        return jnp.where(victim[:, None], value, array)
+
+    def with_physics(field: str, value: float) -> State:
+        spoiled = spoil(getattr(state.physics, field), value)
+        return state.replace(physics=state.physics.replace(**{field: spoiled}))
+
+    cases = {
+        "A NaN action": (state, spoil(action, np.nan)),
+        "An infinite action": (state, spoil(action, np.inf)),
+        "A NaN position": (with_physics("qpos", np.nan), action),
+        "An infinite velocity": (with_physics("qvel", np.inf), action),
+        "A velocity of 1e11": (with_physics("qvel", 1e11), action),
+    }
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for case, inputs in cases.items():
+            after = bench.step(*inputs)
+            require(after.diverged == victim, f"{case} did not flag its own env alone")
+            require(
+                after.terminated[victim] & (after.reward[victim] == 0),
+                f"{case} did not end its env unpaid",
+            )
+            require(
+                [np.isfinite(x).all() for x in after.obs.values()],
+                f"{case} reached the observations",
+            )
+            require_identical(
+                rows(after, ~victim), rows(healthy, ~victim), f"{case} changed other envs'"
+            )
+        # Within bounds, so this one blows up inside the engine, if the model can blow up at all.
+        after = bench.step(with_physics("qvel", 9e9), action)
+        require_identical(
+            rows(after, ~victim), rows(healthy, ~victim), "A blow-up changed other envs'"
+        )
+        require(not any(Path(folder).iterdir()), "Diverging left a log file in the working folder")
+
+
+def _lowers_for_accelerators(bench: Bench) -> None:
+    step = jax.jit(jax.vmap(with_layers(bench.env, autoreset=True).step))
+    traced = step.trace(bench.states[0], bench.actions[0])
+    require("callback" not in str(traced.jaxpr), "The step calls back to the host")
+    for platform in ("cuda", "tpu"):
+        try:
+            traced.lower(lowering_platforms=(platform,))
+        except (NotImplementedError, ValueError) as error:
+            raise AssertionError(f"The step does not lower for {platform}: {error}") from error
+
+
+def _agrees_with(bench: Bench, other: Bench, tolerance: float) -> None:
+    ends = (b.states[_AGREEMENT_STEPS] for b in (bench, other))
+    errors = distances(*({"qpos": s.physics.qpos, "return": s.episode_return} for s in ends))
+    for name, error in errors.items():
+        gap = np.quantile(error, _AGREEING_SHARE)
+        require(
+            gap <= tolerance,
+            f"Its {name} is {gap:.2g} from {other.env.engine}'s, beyond the tolerance of {tolerance}",
+        )
+
+
+def _garbage(tree: Any) -> Any:
+    def fill(leaf: jax.Array) -> jax.Array:
+        if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            return leaf[::-1]
+        return ~leaf if leaf.dtype == bool else jnp.full_like(leaf, 77)
+
+    return jax.tree.map(fill, tree)
+
+
+_CHECKS = (
+    _random_actions_are_safe,
+    _types_are_stable,
+    _step_is_pure,
+    _batched_equals_single,
+    _terms_make_the_reward,
+    _episodes_start_afresh,
+    _resets_leave_nothing_behind,
+    _autoreset_keeps_the_boundary,
+    _finished_envs_stay_so,
+    _divergence_is_contained,
+)

@@ -1,0 +1,101 @@
+"""Recording a run of any length, chunk by chunk."""
+
+import collections
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxenv.core.env import Env
+from jaxenv.files import PathLike, writable_folder
+from jaxenv.interrupts import deferred_interrupt
+from jaxenv.render.film import Film
+from jaxenv.transforms.episode import Episode
+from jaxenv.transforms.recording import (
+    Outcome,
+    check_outcome,
+    cut,
+    has_outcome,
+    live_steps,
+    save_episode,
+)
+from jaxenv.transforms.trace import Trace
+
+
+class Recorder:
+    """A context manager that joins successive traces into episodes, and saves each as it ends.
+
+    It holds only the episodes in progress. They are saved too, as "unfinished", however the block
+    is left: at its end, by an exception or by Ctrl-C. The arguments are `Recording.save`'s.
+
+    Attributes:
+        paths: the files written so far.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        folder: PathLike,
+        *,
+        name: str | None = None,
+        only: Outcome | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> None:
+        check_outcome(env, only)
+        self._film = Film(env, **options)
+        self._film.check_video()
+        self._env, self._folder = env, writable_folder(folder)
+        self._name, self._only, self._overwrite = name, only, overwrite
+        self._running: dict[int, Trace] = {}
+        self._counts: collections.Counter[int] = collections.Counter()
+        self._unsaved: collections.deque[Episode] = collections.deque()
+        self._is_open = False
+        self.paths: list[Path] = []
+
+    def __enter__(self) -> Self:
+        self._is_open = True
+        return self
+
+    def add(self, trace: Trace) -> None:
+        """Takes the next trace from `with_recording`: a scan's, or a single step's."""
+        if not self._is_open:
+            raise RuntimeError("Use the Recorder in a with block, which saves what it holds.")
+        with deferred_interrupt():
+            if isinstance(trace, Trace) and trace.reward.ndim == 1:
+                trace = jax.tree.map(lambda array: array[None], jax.device_get(trace))
+            for env, steps in live_steps(trace):
+                if env in self._running:
+                    steps = jax.tree.map(
+                        lambda *parts: np.concatenate(parts), self._running.pop(env), steps
+                    )
+                pieces = cut(steps)
+                if pieces and not (steps.terminated[-1] or steps.truncated[-1]):
+                    self._running[env] = pieces.pop()
+                for piece in pieces:
+                    self._queue(env, piece)
+        self._save_queued()
+
+    def __exit__(self, *_: object) -> None:
+        self._is_open = False
+        with deferred_interrupt():
+            for env in sorted(self._running):
+                self._queue(env, self._running.pop(env))
+            self._save_queued()
+
+    def _queue(self, env: int, steps: Trace) -> None:
+        episode = Episode(self._env, env, self._counts[env], steps)
+        self._counts[env] += 1
+        if has_outcome(episode, self._only):
+            self._unsaved.append(episode)
+
+    def _save_queued(self) -> None:
+        # An episode leaves the queue only once its file exists, so an interrupted one is redone.
+        while self._unsaved:
+            with deferred_interrupt():
+                episode = self._unsaved[0]
+                self.paths.append(
+                    save_episode(episode, self._film, self._folder, self._name, self._overwrite)
+                )
+                self._unsaved.popleft()
