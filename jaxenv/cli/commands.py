@@ -79,25 +79,26 @@ def record(
     """Film whole episodes of a run's policy, or of random actions in a task."""
     options = {name: value for name, value in flags.items() if value is not None}
     with _on(device):
-        env, policy, default_folder = _subject(source, checkpoint, engine)
+        run = _run_unless_task(source, checkpoint, engine)
+        env = run.env if run else jaxenv.make(source, engine=engine)
         Film(env, **options).check_video()
-        folder = writable_folder(default_folder if out is None else out)
+        folder = writable_folder(out or (run.folder if run else Path()) / "videos")
+        if not run:
+            print(f"{source} is a task, not a run, so the actions are random.", file=sys.stderr)
+        policy = run.policy if run else jaxenv.random_policy(env)
         recording = jaxenv.record(env, policy, seed_key(seed), num_envs=episodes)
         print("\n".join(map(str, recording.save(folder, grid=grid, **options))))
 
 
-def _subject(source: str, checkpoint: Any, engine: str) -> tuple[jaxenv.Env, Any, Path]:
-    """The env and policy to film, and where the videos go by default."""
-    is_task = source in jaxenv.list_tasks() and not Path(source, "config.json").exists()
-    if not is_task and (Path(source).exists() or len(Path(source).parts) > 1):
-        run = jaxenv.load_run(source, checkpoint=checkpoint or "best", engine=engine)
-        return run.env, run.policy, run.folder / "videos"
+def _run_unless_task(source: str, checkpoint: Any, engine: str) -> "jaxenv.Run | None":
+    path = Path(source)
+    is_task = source in jaxenv.list_tasks() and not (path / "config.json").exists()
+    if not is_task and (path.exists() or len(path.parts) > 1):
+        return jaxenv.load_run(source, checkpoint=checkpoint or "best", engine=engine)
     check_name("run folder or task", source, jaxenv.list_tasks())
     if checkpoint:
         raise ValueError(f"{source} is a task, not a run: leave out --checkpoint.")
-    print(f"{source} is a task, not a run, so the actions are random.", file=sys.stderr)
-    env = jaxenv.make(source, engine=engine)
-    return env, jaxenv.random_policy(env), Path("videos")
+    return None
 
 
 def _numbers(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

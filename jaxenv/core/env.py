@@ -129,9 +129,13 @@ class Env:
         return f"Env({name!r}, engine={self.engine!r}, episode_length={self.episode_length})"
 
 
-def layers_of(env: Env) -> Layers:
+def check_env(env: Env) -> None:
     if not isinstance(env, Env):
         raise TypeError(f"Expected an env from jaxenv.make, not {env!r}.")
+
+
+def layers_of(env: Env) -> Layers:
+    check_env(env)
     return env._layers
 
 

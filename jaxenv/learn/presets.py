@@ -37,10 +37,10 @@ _CPU: dict[str, Preset] = {
     },
     "cheetah-run": {"total_steps": 10_000_000},
     "walker-stand": _WALKER | {"total_steps": 3_000_000},
-    "walker-walk": _WALKER | {"total_steps": 5_000_000},
+    "walker-walk": _WALKER | {"total_steps": 4_000_000},
     "walker-run": _WALKER | {"total_steps": 8_000_000},
     "go2-joystick": {
-        "total_steps": 5_000_000,
+        "total_steps": 4_000_000,
         "unroll": 24,
         "minibatches": 6,
         "discount": 0.97,

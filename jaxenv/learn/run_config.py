@@ -95,8 +95,9 @@ def env_of(config: Mapping[str, Any], env: Env | None, engine: str | None) -> En
     """The run's env: made from its name and options, or else given, and checked to fit."""
     if env is None:
         if config["needs_code"]:
+            needs = "; ".join(map(str, config["needs_code"]))
             raise ValueError(
-                f"This run needs code that a file cannot hold: {'; '.join(map(str, config['needs_code']))}. "
+                f"This run needs code that a file cannot hold: {needs}. "
                 "Make its env in Python and call jaxenv.load_run(folder, env=env)."
             )
         env = make(config["task"], engine=engine or "auto", **config["options"])

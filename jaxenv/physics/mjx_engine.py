@@ -18,7 +18,7 @@ from jaxenv.physics.state import INTEGRATED, Physics
 
 # Under vmap every env pays for the slowest one's solve, and the line search never stops early,
 # so MuJoCo's generous defaults (100 and 50) are capped. A scene's numerics override the caps.
-_SOLVER_CAPS = {"iterations": 8, "ls_iterations": 8}
+_SOLVER_CAPS = {"iterations": 6, "ls_iterations": 5}
 _INTEGRATORS = {
     mjx.IntegratorType.EULER: mjx.euler,
     mjx.IntegratorType.RK4: mjx.rungekutta4,

@@ -49,7 +49,7 @@ CameraChoice = str | Camera | None
 
 
 class Lens(NamedTuple):
-    """A camera's pose: `mat` (3, 3) has the columns right, up and backward. `fovy` is in degrees."""
+    """A camera's pose. The columns of `mat` (3, 3) point right, up and backward."""
 
     pos: jax.Array
     mat: jax.Array
@@ -64,15 +64,22 @@ def check_camera(model: mujoco.MjModel, camera: CameraChoice) -> None:
         check_name("camera", camera, part_names(model, "camera"))
 
 
+def model_camera(model: mujoco.MjModel, camera: CameraChoice) -> int | None:
+    """The id of the model's camera that is meant, if one is."""
+    if isinstance(camera, str):
+        return int(model.camera(camera).id)
+    return 0 if camera is None and model.ncam else None
+
+
 def aim(model: mujoco.MjModel, poses: Poses, camera: CameraChoice) -> Lens:
-    if camera is None and not model.ncam:
+    if (index := model_camera(model, camera)) is not None:
+        mat = poses.cam_xmat[index].reshape(3, 3)
+        return Lens(poses.cam_xpos[index], mat, model.cam_fovy[index])
+    if not isinstance(camera, Camera):
         return _placed(model, Camera(), anchor=poses.subtree_com[0])
-    if isinstance(camera, Camera):
-        is_fixed = camera.track is None
-        anchor = jnp.zeros(3) if is_fixed else poses.subtree_com[model.body(camera.track).id]
-        return _placed(model, camera, anchor)
-    index = 0 if camera is None else model.camera(camera).id
-    return Lens(poses.cam_xpos[index], poses.cam_xmat[index].reshape(3, 3), model.cam_fovy[index])
+    if camera.track is None:
+        return _placed(model, camera, anchor=jnp.zeros(3))
+    return _placed(model, camera, anchor=poses.subtree_com[model.body(camera.track).id])
 
 
 def _placed(model: mujoco.MjModel, camera: Camera, anchor: jax.Array) -> Lens:

@@ -19,7 +19,7 @@ _Type = mujoco.mjtGeom
 PLANE, HEIGHTFIELD = _Type.mjGEOM_PLANE.value, _Type.mjGEOM_HFIELD.value
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1)  # MuJoCo's default, which leaves the colour to the material
 _FIRST_HIDDEN_GROUP = 3
-_ARROW_RADIUS = 0.011
+_ARROW_RADIUS = 0.007
 _ARROW_HEAD = 0.07
 
 
@@ -99,8 +99,8 @@ def _pieces(marker: Marker) -> list[tuple[Any, ...]]:
     length = jnp.linalg.norm(marker.size)
     # Columns: across, above and along the arrow.
     frame = frame_along(jnp.where(length > 0, marker.size, 1.0))
-    head = jnp.minimum(_ARROW_HEAD, length / 2)
-    radius = jnp.minimum(_ARROW_RADIUS, length / 4)
+    head = jnp.minimum(_ARROW_HEAD, length / 2.5)
+    radius = jnp.minimum(_ARROW_RADIUS, length / 10)
     pieces = []
     for angle, reach in ((0.0, length), (0.55, head), (-0.55, head)):
         cos, sin = np.cos(angle), np.sin(angle)
@@ -113,6 +113,6 @@ def _pieces(marker: Marker) -> list[tuple[Any, ...]]:
 def frame_along(z: jax.Array) -> jax.Array:
     """(3, 3) a rotation whose z axis follows `z` and whose x axis is level."""
     z = z / jnp.linalg.norm(z)
-    x = jnp.where(jnp.abs(z[:2]).max() > 1e-6, jnp.array([-z[1], z[0], 0]), jnp.array([1, 0, 0]))
+    x = jnp.where(jnp.abs(z[:2]).max() > 1e-6, jnp.array([-z[1], z[0], 0]), jnp.array([0, -1, 0]))
     x = x / jnp.linalg.norm(x)
     return jnp.stack([x, jnp.cross(z, x), z], axis=1)

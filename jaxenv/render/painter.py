@@ -28,14 +28,14 @@ class Painter:
         needs_opengl = has_meshes(model) or has_textures(model)
         self._opengl = None
         if renderer == "opengl" or (renderer == "auto" and needs_opengl):
-            from jaxenv.render.opengl import OpenGLPainter
+            from jaxenv.render.opengl import opengl_renderer
 
-            self._opengl = OpenGLPainter(task, look)
+            self._opengl = opengl_renderer(model, look)
 
     def __call__(self, qpos: Any, buffers: Any) -> np.ndarray:
         poses = place(self._task.model, self._data, qpos)
         if self._opengl:
-            return self._opengl(self._data, poses, buffers)
+            return self._opengl(qpos, poses, self._task.markers(buffers))
         return np.asarray(_ray_cast(self._task, poses, buffers, self._look))
 
 

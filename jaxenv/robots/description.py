@@ -63,7 +63,7 @@ class Robot:
         gait_offsets: where each foot is in the gait cycle when the cycle starts, in [0, 1).
         height: the base's height when it stands.
         stiffness, servo_damping: the servos' gains, in N m/rad and N m s/rad.
-        damping, armature, friction_loss: the joints' passive properties, as in MJCF.
+        damping, armature: the joints' passive properties, as in MJCF.
     """
 
     name: str
@@ -76,7 +76,6 @@ class Robot:
     servo_damping: float
     damping: float
     armature: float
-    friction_loss: float
 
     @property
     def base(self) -> str:
@@ -136,7 +135,6 @@ def build_scene(robot: Robot, timestep: float) -> mujoco.MjSpec:
 def _add_servo(spec: mujoco.MjSpec, body: mujoco.MjsBody, robot: Robot, joint: Joint) -> None:
     hinge = body.add_joint(name=joint.name, axis=joint.axis, damping=robot.damping)
     hinge.range, hinge.armature = joint.range, robot.armature
-    hinge.frictionloss = robot.friction_loss
     servo = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     servo.set_to_position(kp=robot.stiffness, kv=robot.servo_damping)
     servo.ctrlrange, servo.forcerange = joint.range, (-joint.torque_limit, joint.torque_limit)

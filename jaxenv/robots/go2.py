@@ -1,4 +1,8 @@
-"""The Unitree Go2. Frames, inertias and limits are the figures of MuJoCo Menagerie's model."""
+"""The Unitree Go2. Frames, inertias and limits are the figures of MuJoCo Menagerie's model.
+
+Its joints' dry friction (0.2 N m) is left out: it is small beside their damping, and it would add
+twelve constraints that the solver is slow to converge on.
+"""
 
 from jaxenv.physics.build import BOX, CAPSULE, CHARCOAL, CYLINDER, SILVER, SPHERE, X, Y
 from jaxenv.robots.description import Joint, Link, Robot, Shape, Vector
@@ -82,5 +86,4 @@ GO2 = Robot(
     servo_damping=0.5,
     damping=2.0,
     armature=0.01,
-    friction_loss=0.2,
 )

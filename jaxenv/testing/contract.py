@@ -1,6 +1,7 @@
 """The checks behind `check_task`. Each raises an AssertionError that says what is wrong."""
 
 import contextlib
+import itertools
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -166,7 +167,7 @@ def _episodes_start_afresh(bench: Bench) -> None:
     starts = [
         (s.physics.qpos, s.physics.qvel, s.buffers, s.model_params) for s in (first, second, third)
     ]
-    for earlier, later in zip(starts, starts[1:], strict=False):
+    for earlier, later in itertools.pairwise(starts):
         is_new = np.any([error > 0 for error in distances(earlier, later).values()], axis=0)
         # Not all: a start that is drawn from a pool repeats now and then.
         require(is_new.mean() >= 0.9, "Episodes repeat their start: draw it from begin's key")
@@ -297,7 +298,7 @@ def _agrees_with(bench: Bench, other: Bench, tolerance: float) -> None:
         gap = np.quantile(error, _AGREEING_SHARE)
         require(
             gap <= tolerance,
-            f"Its {name} is {gap:.2g} from {other.env.engine}'s, beyond the tolerance of {tolerance}",
+            f"Its {name} is {gap:.2g} from {other.env.engine}'s; the tolerance is {tolerance}",
         )
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv.core.config import check_count
-from jaxenv.core.env import Env, as_key
+from jaxenv.core.env import Env, as_key, check_env
 from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.policy import Actors, Policy, act, compiled, start_actors
 from jaxenv.transforms.recording import Recording
@@ -39,6 +39,7 @@ def record(
         envs: the indices of the envs to keep; by default all.
         max_envs: keep only the first so many of those.
     """
+    check_env(env)
     num_envs = check_count("num_envs", num_envs)
     if num_steps is None:
         quota = check_count("episodes_per_env", 1 if episodes_per_env is None else episodes_per_env)
@@ -85,7 +86,9 @@ def _record(
         )
         trace = trace_step(before.state, actors.state, kept)
         episodes += trace.terminated | trace.truncated
-        return (actors, episodes), trace.replace(is_live=trace.is_live & is_wanted)
+        return (actors, episodes), trace.replace(
+            is_live=trace.is_live & is_wanted, is_one_step=jnp.ones_like(is_wanted)
+        )
 
     start = start_actors(env, key, num_envs, memory), jnp.zeros(len(kept), jnp.int32)
     return jax.lax.scan(step, start, length=num_steps)[1]

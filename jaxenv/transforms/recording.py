@@ -110,6 +110,11 @@ def live_steps(trace: Trace) -> Iterator[tuple[int, Trace]]:
     if not isinstance(trace, Trace) or trace.reward.ndim != 2:
         raise ValueError("Expected the (steps, envs) trace that a scan of with_recording returns.")
     trace = jax.device_get(trace)
+    if not trace.is_one_step.all():
+        raise ValueError(
+            "Frames are missing: with_recording must wrap exactly one env.step. Call restart "
+            "outside it, and use jaxenv.repeat_action for several steps."
+        )
     for column, env in enumerate(trace.envs):
         yield env, _take(trace, (trace.is_live[:, column], column))
 

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from jaxenv.core.config import check_count
-from jaxenv.core.env import Env, as_key
+from jaxenv.core.env import Env, as_key, check_env
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.tree import Struct, conform
 from jaxenv.transforms.policy import Actors, Policy, act, compiled, start_actors
@@ -66,6 +66,7 @@ def rollout(
         resume_memory: the batch of memories that goes with `state`: the last row of the previous
             `transitions.memory`.
     """
+    check_env(env)
     if state is not None:
         if state.reward.ndim != 1 or num_envs not in (None, len(state.reward)):
             raise ValueError(

@@ -27,6 +27,7 @@ class Trace(Struct):
     Attributes:
         before, after: the moments around the step; `after` precedes any reset.
         is_live: whether the step happened, as it does not in a finished env.
+        is_one_step: false if frames went unseen, to a restart or to further steps.
         reward, reward_terms, metrics, terminated, truncated: as in `State`.
         episode_steps, episode_return: the episode's totals, this step included.
         envs: the kept envs' indices in their batch.
@@ -35,6 +36,7 @@ class Trace(Struct):
     before: Moment
     after: Moment
     is_live: jax.Array
+    is_one_step: jax.Array
     reward: jax.Array
     reward_terms: Arrays
     metrics: Arrays
@@ -59,7 +61,7 @@ def with_recording(
     trace to `Recording(env, trace)` or to a `Recorder`.
 
     Args:
-        step_fn: the function to wrap. It computes exactly what it did before.
+        step_fn: the function to wrap, which calls `env.step` once and does not restart.
         envs: the indices of the envs to keep; by default all.
         max_envs: keep only the first so many of those.
     """
@@ -95,6 +97,7 @@ def trace_step(before: State, after: State, envs: tuple[int, ...]) -> Trace:
         before=_moment(before),
         after=_moment(final),
         is_live=~before.is_over,
+        is_one_step=final.episode_steps == before.episode_steps + ~before.is_over,
         reward=after.reward,
         reward_terms=after.reward_terms,
         metrics=after.metrics,

@@ -205,8 +205,8 @@ class Joystick(Task):
         (forward, left, turn), size = buffers.command.velocity, self.robot.height
         base, above = self.robot.base, size / 2
         return [
-            Marker.arrow((0, 0, above), (size * forward, size * left, 0), body=base),
-            Marker.arrow((size, 0, above), (0, size * turn / 2, 0), rgb=_TURN_RGB, body=base),
+            Marker.arrow((0, 0, above), (1.6 * size * forward, 1.6 * size * left, 0), body=base),
+            Marker.arrow((size, 0, above), (0, size * turn, 0), rgb=_TURN_RGB, body=base),
         ]
 
     def _command_ranges(self) -> list[Range]:

@@ -1,0 +1,18 @@
+import jax
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture(params=["mujoco", pytest.param("mjx", marks=pytest.mark.slow)])
+def engine(request):
+    return request.param

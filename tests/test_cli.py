@@ -1,0 +1,95 @@
+"""The `jaxenv` command."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from toys import decode
+
+import jaxenv
+from jaxenv.cli import main
+
+STORED_RUN = Path(__file__).parent / "data" / "run-v1"
+SMALL = ["--width", "64", "--height", "48"]
+
+
+def test_list_prints_every_task(capsys):
+    assert main(["list"]) == 0
+    assert capsys.readouterr().out.split() == jaxenv.list_tasks()
+
+
+def test_train_takes_its_flags_and_says_where_the_run_is(capsys):
+    flags = ["--steps", "1e4", "--seed", "3", "--engine", "mujoco", "--device", "cpu", "--out", "a"]
+    assert main(["train", "cartpole-classic", *flags]) == 0
+    run, printed = jaxenv.load_run("a", checkpoint="latest"), capsys.readouterr()
+    assert (run.config["seed"], run.config["total_steps"], run.step) == (3, 10_000, 16_384)
+    assert "100%" in printed.err
+    assert Path(printed.out.split()[-1]).is_file()
+
+
+def test_eval_prints_the_fields_of_evaluate(capsys):
+    assert main(["eval", str(STORED_RUN), "--episodes", "3", "--json"]) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert list(scores) == [field.name for field in dataclasses.fields(jaxenv.Scores)]
+    assert (scores["returns"], scores["term_sums"]) == ([500] * 3, {"alive": 500})
+    assert main(["eval", str(STORED_RUN), "--episodes", "3"]) == 0
+    assert capsys.readouterr().out.split()[:2] == ["mean_return", "500.000"]
+
+
+def test_record_films_a_run_into_its_own_folder(capsys):
+    shutil.copytree(STORED_RUN, "run")
+    assert main(["record", "run", *SMALL]) == 0
+    path = Path(capsys.readouterr().out.strip())
+    assert (path.parent, decode(path)[0].shape) == (Path("run/videos"), (251, 48, 64, 3))
+
+
+def test_record_films_a_task_with_random_actions(capsys):
+    flags = ["--episodes", "2", "--out", "here", "--grid", "--overlay", "--format", "gif"]
+    assert main(["record", "cartpole-classic", *flags, *SMALL]) == 0
+    printed = capsys.readouterr()
+    assert "random" in printed.err
+    assert printed.out.strip() == str(Path("here/cartpole-classic_grid.gif"))
+    frames = decode(printed.out.strip())[0]
+    assert frames.shape[1:] == (48, 128, 3)
+    assert frames[0, 0, 0].mean() < 0.6 * frames[0, 0, -1].mean()  # the overlay's dark panel
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "required"),
+        ("train cartpole-swing", "Did you mean 'cartpole-swingup'"),
+        ("train cartpole-swingup --steps many", "whole number"),
+        ("train cartpole-swingup --steps 0", "at least 1"),
+        ("train cartpole-swingup --engine c", "mujoco"),
+        ("train cartpole-swingup --device tpu", "no tpu"),
+        ("train cartpole-swingup --out file", "a file has that name"),
+        ("train cartpole-swingup --step 5", "unrecognized"),
+        ("eval nowhere", "not a run folder"),
+        ("record walker-wlak", "Did you mean 'walker-walk'"),
+        ("record walker-walk --camera top", "Choose from: side"),
+        ("record walker-walk --checkpoint best", "not a run"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(command, message, capsys):
+    Path("file").touch()
+    with pytest.raises(SystemExit) as stop:
+        sys.exit(main(command.split()))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert stop.value.code != 0
+    assert message in line
+    assert list(Path().iterdir()) == [Path("file")]
+
+
+@pytest.mark.slow
+def test_the_main_job_learns_with_no_ffmpeg_opengl_or_display():
+    command = [Path(sys.executable).with_name("jaxenv"), "train", "cartpole-swingup"]
+    subprocess.run(command, check=True, env={"PATH": "", "MUJOCO_GL": "disable"})
+    (folder,) = Path("runs").iterdir()
+    run = jaxenv.load_run(folder, checkpoint="latest")
+    assert run.metrics[-1]["eval/return"] >= 800
+    assert len(decode(folder / "videos" / f"step_{run.step:012d}.mp4")[0]) == 335

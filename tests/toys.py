@@ -1,0 +1,115 @@
+"""Small tasks with known answers, and helpers that the tests share."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import imageio_ffmpeg
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+import jaxenv
+from jaxenv.testing.bench import arrays
+
+KEY = jax.random.key(0)
+TINY = {"width": 96, "height": 48, "antialias": False, "shadows": False}
+
+
+class Puck(jaxenv.Task):
+    """A red ball on a rail. It pays 1 a step and terminates after `buffers.lifetime` steps."""
+
+    episode_length: int = 8
+    substeps: int = 2
+    mass: float = 1.0
+    spread: float = 0.01
+    speed: float = 0.0
+    lifetimes: tuple[int, int] = (100, 100)
+
+    class Buffers(jaxenv.Struct):
+        lifetime: jax.Array
+        count: jax.Array
+
+    def scene(self):
+        return mujoco.MjSpec.from_string(f"""
+            <mujoco>
+              <option timestep="0.05"/>
+              <worldbody>
+                <camera name="front" pos="0 -3 0" xyaxes="1 0 0 0 0 1"/>
+                <camera name="top" pos="0 0 6"/>
+                <body name="puck">
+                  <joint name="x" type="slide" axis="1 0 0"/>
+                  <geom name="puck" size="0.25" mass="{self.mass}" rgba="1 0 0 1"/>
+                </body>
+              </worldbody>
+              <actuator><motor joint="x" ctrlrange="-2 2"/></actuator>
+            </mujoco>""")
+
+    def first_persistent(self, key):
+        return {"episodes": 0}
+
+    def next_persistent(self, now):
+        return {"episodes": now.persistent["episodes"] + 1}
+
+    def begin(self, key, persistent):
+        place, chance = jax.random.uniform(key, (2,))
+        low, high = self.lifetimes
+        lifetime = jnp.int32(low + chance * (high - low + 1))
+        return jaxenv.Start(
+            qpos={"x": self.spread * (2 * place - 1)},
+            qvel={"x": self.speed},
+            buffers=self.Buffers(lifetime=lifetime, count=0),
+        )
+
+    def advance(self, before, now, key):
+        return now.buffers.replace(count=now.buffers.count + 1)
+
+    def terminated(self, now):
+        return now.buffers.count >= now.buffers.lifetime
+
+    def reward_terms(self, before, now):
+        return {"alive": 1.0}
+
+    def metrics(self, before, now):
+        # Holds at one step only, and only in episodes that last that long.
+        return {"success": now.steps == 4, "x": now.joint_pos("x")}
+
+    def observe(self, now, key):
+        return jnp.array([now.joint_pos("x"), now.joint_vel("x"), now.buffers.count])
+
+
+def idle(obs, key):
+    return jnp.zeros(1)
+
+
+def batch_reset(env, count, key=KEY):
+    return jax.vmap(env.reset)(jax.random.split(key, count))
+
+
+def assert_same(found, expected, atol=0.0):
+    found, expected = arrays(found), arrays(expected)
+    assert found.keys() == expected.keys()
+    for path, value in expected.items():
+        np.testing.assert_allclose(found[path], value, rtol=0, atol=atol, err_msg=path)
+
+
+def decode(path):
+    """A video's frames and its frame rate, read without jaxenv's code or mediapy."""
+    output = ["-fps_mode", "passthrough", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-i", Path(path).absolute(), *output]
+    result = subprocess.run(command, capture_output=True, check=True)
+    stream = re.search(rb"Video: .*, (\d+)x(\d+).*? ([\d.]+) fps", result.stderr)
+    width, height, fps = stream.groups()
+    return np.frombuffer(result.stdout, np.uint8).reshape(-1, int(height), int(width), 3), float(
+        fps
+    )
+
+
+def puck_x(frames):
+    """Where the front camera's frames (n, height, width, 3) show the puck, in metres."""
+    frames = frames.astype(float)
+    is_red = frames[..., 0] > 1.8 * frames[..., 1:].max(axis=-1) + 20
+    height, width = is_red.shape[1:]
+    column = (is_red * (np.arange(width) + 0.5)).sum(axis=(1, 2)) / is_red.sum(axis=(1, 2))
+    return (column - width / 2) / (height / 2) * 3 * np.tan(np.radians(22.5))
