@@ -55,7 +55,7 @@ def test_record_films_a_task_with_random_actions(capsys):
     assert printed.out.strip() == str(Path("here/cartpole-classic_grid.gif"))
     frames = decode(printed.out.strip())[0]
     assert frames.shape[1:] == (48, 128, 3)
-    assert frames[0, 0, 0].mean() < 0.6 * frames[0, 0, -1].mean()  # the overlay's dark panel
+    assert frames[0, 0, 0].mean() < 120  # the overlay darkens the sky
 
 
 @pytest.mark.parametrize(

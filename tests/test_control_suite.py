@@ -48,7 +48,7 @@ def test_rewards_match_far_from_the_start(pair, x64):
     theirs.reset()
     for _ in range(40):
         qpos, qvel = (
-            rng.uniform(-0.3, 0.3, len(state.physics.qpos)),
+            rng.uniform(-0.6, 0.6, len(state.physics.qpos)),
             rng.uniform(-4, 12, len(state.physics.qvel)),
         )
         with theirs.physics.reset_context():

@@ -244,3 +244,15 @@ def test_a_model_with_state_that_would_be_lost_is_refused():
     xml = ARM.replace('<jointvel name="own" joint="hinge"/>', '<clock name="own"/>')
     with pytest.raises(ValueError, match="clock sensor"):
         jaxenv.make(Arm(xml=xml))
+
+
+@pytest.mark.parametrize("name", ["cheetah-run", "go2-joystick"])
+def test_one_env_runs_at_both_precisions_in_one_process(name):
+    env = jaxenv.autoreset(jaxenv.make(name, engine="mujoco"))
+    for is_wide, dtype in [(False, np.float32), (True, np.float64), (False, np.float32)]:
+        with jax.enable_x64(is_wide):
+            state = env.step(env.reset(KEY), np.zeros(env.action_size))
+            floats = {
+                x.dtype for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)
+            }
+            assert (floats, state.diverged) == ({np.dtype(dtype)}, False)

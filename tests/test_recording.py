@@ -99,7 +99,7 @@ def test_a_fixed_number_of_steps_marks_the_unfinished_episode():
 
 
 def test_the_filter_keeps_every_success_however_it_ended(env):
-    recording = jaxenv.record(env, idle, KEY, num_envs=8, num_steps=21)
+    recording = jaxenv.record(env, idle, KEY, num_envs=16, num_steps=21)
     episodes = recording.episodes()
     successes, failures = recording.episodes("success"), recording.episodes("failure")
     assert [repr(e) for e in successes] == [repr(e) for e in episodes if e.length >= 4]

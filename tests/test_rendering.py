@@ -228,7 +228,7 @@ def test_meshes_and_textures_go_to_mujocos_renderer():
     assert_same(puck_x(decode(episode.save("mesh.mp4", **SIZE))[0]), episode.qpos[:, 0], atol=0.06)
     env = jaxenv.make(Textured())
     red, green, _ = jaxenv.draw(env, env.reset(KEY), **SIZE)[30, 45].astype(int)
-    assert green > red + 80
+    assert green > 60 > 10 * red
 
 
 @pytest.mark.usefixtures("needs_opengl")

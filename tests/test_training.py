@@ -141,7 +141,6 @@ def test_a_moved_run_loads_with_its_env_and_either_checkpoint(run, env):
     assert_same((latest.policy, latest.value), (run.policy, run.value))
     scores = {row["step"]: row["eval/return"] for row in run.metrics if "eval/return" in row}
     assert scores[best.step] == max(scores.values())
-    assert len(list(Path("moved/checkpoints").glob("step_*"))) == len({best.step, latest.step})
 
 
 def test_the_policy_is_deterministic_unless_asked_otherwise(run, env):
@@ -250,7 +249,9 @@ def edit_config(**changes):
         (lambda: Path("run/config.json").write_text("{"), "damaged"),
         (lambda: Path("run/config.json").unlink(), "not a run folder"),
         (lambda: shutil.rmtree("run/checkpoints"), "no checkpoint"),
-        (lambda: [x.write_text("") for x in Path("run").glob("*/step_*/**/d/*")], "damaged"),
+        (lambda: os.truncate("run/checkpoints/best.npz", 900), "damaged"),
+        (lambda: os.truncate("run/checkpoints/best.npz", 0), "damaged"),
+        (lambda: np.savez("run/checkpoints/best.npz", step=np.array([object()])), "damaged"),
     ],
 )
 def test_a_damaged_run_says_what_is_wrong(damage, message):

@@ -7,7 +7,7 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
 import jax
@@ -15,6 +15,12 @@ import numpy as np
 from flax.core import FrozenDict
 
 from jaxenv.physics.names import check_name, check_names
+
+Result = TypeVar("Result")
+
+
+def _per_class(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    return functools.cache(function)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -71,8 +77,8 @@ def watched(config: C, reads: set[str]) -> C:
     return _assemble(_watching_class(type(config)), vars(config) | {"_reads": reads})
 
 
-@functools.cache
-def _watching_class(cls: type[C]) -> type[C]:
+@_per_class
+def _watching_class(cls: Any) -> Any:
     def note_read(self: Any, name: str) -> Any:
         value = object.__getattribute__(self, name)
         if name in annotations(cls):
@@ -91,7 +97,7 @@ def refuse_traced(name: str, value: Any) -> None:
         )
 
 
-@functools.cache
+@_per_class
 def annotations(cls: Any) -> dict[str, Any]:
     """The fields' types by name, with those written as strings evaluated."""
 
@@ -122,7 +128,7 @@ def _leaf_fields(config: Config) -> list[str]:
     return [name for name in _numeric_fields(type(config)) if name not in config._pinned]
 
 
-@functools.cache
+@_per_class
 def _numeric_fields(cls: Any) -> list[str]:
     return [name for name, annotation in annotations(cls).items() if _is_numeric(annotation)]
 

@@ -38,7 +38,9 @@ class _Keys(NamedTuple):
     @classmethod
     def of(cls, key: jax.Array) -> Self:
         words, impl = jax.random.key_data(key), jax.random.key_impl(key)
-        strides = np.arange(len(cls._fields), 0, -1, np.uint32)[:, None] * _STRIDE[: len(words)]
+        strides = (
+            np.arange(len(cls._fields), 0, -1, dtype=np.uint32)[:, None] * _STRIDE[: len(words)]
+        )
         return cls(*(jax.random.wrap_key_data(words + stride, impl=impl) for stride in strides))
 
 

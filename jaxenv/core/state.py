@@ -67,6 +67,12 @@ class State(Struct):
     key: jax.Array
     final: Final
 
+    def __post_init__(self) -> None:
+        # So that `state.replace(model_params={...})` keeps the structure that `scan` insists on.
+        for name in ("obs", "reward_terms", "metrics", "model_params", "episode_terms"):
+            if isinstance(getattr(self, name), dict):
+                vars(self)[name] = FrozenDict(getattr(self, name))
+
     @property
     def done(self) -> jax.Array:
         """() whether the last step ended the episode: `terminated | truncated`."""

@@ -22,6 +22,10 @@ def select(flag: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(lambda x, y: jnp.where(flag, x, y), if_true, if_false)
 
 
+def structure(tree: Any) -> object:
+    return jax.tree.structure(tree)
+
+
 def fields(source: object, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names}
 
@@ -42,7 +46,7 @@ def strongly_typed(tree: Tree) -> Tree:
 
 def conform(label: str, tree: Tree, like: Tree) -> Tree:
     """Gives `tree` the dtypes of `like`, and refuses other fields, shapes or lossy casts."""
-    found, expected = jax.tree.structure(tree), jax.tree.structure(like)
+    found, expected = structure(tree), structure(like)
     if found != expected:
         raise TypeError(f"{label} must keep the structure {expected}, not {found}.")
 

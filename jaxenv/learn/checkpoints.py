@@ -1,70 +1,51 @@
-"""A run's best and latest agents, stored with orbax.
+"""A run's best and latest agents, each one NumPy archive that is replaced in a single step."""
 
-`checkpoints/index.json` says which folder is which. It changes in one step, after the folder
-that it names is complete and before an old one is removed, so a kill leaves it true.
-"""
-
-import json
-import shutil
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-import orbax.checkpoint as ocp
 
-from jaxenv.files import replace_text
+from jaxenv.files import write_file
 from jaxenv.learn.networks import Agent
-from jaxenv.learn.run_config import read_json
 from jaxenv.physics.names import check_name
 
-_KINDS = ("best", "latest")
+FORMAT_VERSION = 1
 
 
-class Checkpoints:
-    def __init__(self, run_folder: Path) -> None:
-        self._folder = run_folder.absolute() / "checkpoints"
-        self._index = self._folder / "index.json"
+def save(run_folder: Path, kind: str, agent: Agent, step: int) -> None:
+    arrays = _by_name(agent) | {"step": step, "format_version": FORMAT_VERSION}
+    write_file(_path(run_folder, kind), lambda scratch: np.savez(scratch, **arrays), "replace")
 
-    def save(self, agent: Agent, step: int, is_best: bool) -> None:
-        self._folder.mkdir(exist_ok=True)
-        old = read_json(self._index) if self._index.exists() else {}
-        arrays = {name: np.asarray(leaf) for name, leaf in _by_name(agent).items()}
-        ocp.PyTreeCheckpointer().save(self._path(step), arrays)
-        index = {"latest": step, "best": step if is_best else old.get("best", step)}
-        replace_text(self._index, json.dumps(index) + "\n")
-        for outdated in set(old.values()) - set(index.values()):
-            shutil.rmtree(self._path(outdated))
 
-    def load(self, kind: str, like: Agent) -> tuple[Agent, int]:
-        """The agent, in the structure and dtypes of `like`, and the step it was saved at."""
-        check_name("checkpoint", kind, _KINDS)
-        if not self._index.is_file():
-            raise FileNotFoundError(
-                f"{self._folder} holds no checkpoint: the run stopped too early."
-            )
-        step = read_json(self._index).get(kind)
-        if not isinstance(step, int):
-            raise ValueError(f"{self._index} is damaged: it gives no step for {kind!r}.")
-        try:
-            arrays = ocp.PyTreeCheckpointer().restore(self._path(step))
-        except Exception as error:  # orbax and tensorstore raise many kinds
-            raise ValueError(f"The checkpoint {self._path(step)} is damaged or missing.") from error
-        leaves = []
-        for name, leaf in _by_name(like).items():
-            if name not in arrays or np.shape(arrays[name]) != leaf.shape:
-                raise ValueError(
-                    f"{self._path(step)} does not fit the run's config.json at {name}."
-                )
-            leaves.append(jax.numpy.asarray(arrays[name], leaf.dtype))
-        return jax.tree.unflatten(jax.tree.structure(like), leaves), step
+def load(run_folder: Path, kind: str, like: Agent) -> tuple[Agent, int]:
+    """The agent, in the structure and dtypes of `like`, and the step at which it was saved."""
+    path = _path(run_folder, kind)
+    if not path.is_file():
+        raise FileNotFoundError(f"{run_folder} has no checkpoint {path.name}: did it stop early?")
+    try:
+        with path.open("rb") as file:
+            arrays = dict(np.load(file, allow_pickle=False))
+        version, step = int(arrays["format_version"]), int(arrays["step"])
+    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+        raise ValueError(f"{path} is damaged. Try the run's other checkpoint.") from error
+    if version != FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}: upgrade jaxenv to read it.")
+    leaves = []
+    for name, leaf in _by_name(like).items():
+        if name not in arrays or arrays[name].shape != leaf.shape:
+            raise ValueError(f"{path} does not fit the run's config.json, at {name}.")
+        leaves.append(jnp.asarray(arrays[name], leaf.dtype))
+    return jax.tree.unflatten(jax.tree.structure(like), leaves), step
 
-    def _path(self, step: int) -> Path:
-        return self._folder / f"step_{step:012d}"
+
+def _path(run_folder: Path, kind: str) -> Path:
+    check_name("checkpoint", kind, ("best", "latest"))
+    return run_folder / "checkpoints" / f"{kind}.npz"
 
 
 def _by_name(agent: Agent) -> dict[str, Any]:
-    paths_and_leaves = jax.tree.leaves_with_path(agent)
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="-"): x for path, x in paths_and_leaves
-    }
+    leaves = jax.tree.leaves_with_path(agent)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}

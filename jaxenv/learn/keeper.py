@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxenv.core.env import Env
-from jaxenv.learn.checkpoints import Checkpoints
+from jaxenv.learn import checkpoints
 from jaxenv.learn.log import Log, Row, evaluation_row, training_row
 from jaxenv.learn.networks import Agent
 from jaxenv.transforms.evaluate import evaluate
@@ -21,7 +21,7 @@ class Keeper:
 
     def __init__(self, env: Env, folder: Path, key: jax.Array, episodes: int) -> None:
         self._env, self._folder, self._key, self._episodes = env, folder, key, episodes
-        self._checkpoints, self._log = Checkpoints(folder), Log(folder)
+        self._log = Log(folder)
         self._best_return, self._began = -math.inf, time.monotonic()
         self._unlogged: list[Mapping[str, np.ndarray]] = []
 
@@ -39,12 +39,16 @@ class Keeper:
         scores = evaluation_row(
             evaluate(self._env, agent.policy, self._key, episodes=self._episodes)
         )
-        self._checkpoints.save(agent, step, is_best=scores["eval/return"] >= self._best_return)
-        self._best_return = max(self._best_return, scores["eval/return"])
+        checkpoints.save(self._folder, "latest", agent, step)
+        if scores["eval/return"] >= self._best_return:
+            self._best_return = scores["eval/return"]
+            checkpoints.save(self._folder, "best", agent, step)
         return self.log(step, scores)
 
     def save_unscored(self, agent: Agent, step: int) -> None:
-        self._checkpoints.save(agent, step, is_best=False)
+        checkpoints.save(self._folder, "latest", agent, step)
+        if self._best_return == -math.inf:
+            checkpoints.save(self._folder, "best", agent, step)
         self.log(step)
 
     def film(self, agent: Agent, step: int) -> None:

@@ -70,11 +70,13 @@ class Head(Struct):
         shape = spec[obs_key].shape
         if len(shape) != 1:
             raise ValueError(f"obs[{obs_key!r}] must be a vector to learn from, not {shape}.")
-        return cls(network.init(key, jnp.zeros(shape)), Moments.unit(shape), network, obs_key)
+        return cls(
+            network.init(key, jnp.zeros(shape))["params"], Moments.unit(shape), network, obs_key
+        )
 
     def __call__(self, obs: Arrays) -> jax.Array:
         x = jnp.clip(self.inputs.standardize(obs[self.obs_key]), -_LARGEST_INPUT, _LARGEST_INPUT)
-        return jnp.asarray(self.network.apply(self.params, x))
+        return jnp.asarray(self.network.apply({"params": self.params}, x))
 
     def having_seen(self, obs: Arrays) -> Self:
         return self.replace(inputs=self.inputs.including(obs[self.obs_key]))

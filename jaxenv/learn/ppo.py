@@ -68,7 +68,7 @@ class PPO(Config):
                 raise ValueError(f"{name} must be positive and finite, not {given[name]}.")
 
     def _given(self) -> dict[str, Any]:
-        settings = dataclasses.asdict(self)  # type: ignore[call-overload]
+        settings = dataclasses.asdict(self)
         return {name: value for name, value in settings.items() if value is not None}
 
 

@@ -8,8 +8,7 @@ import jax
 
 from jaxenv.core.env import Env
 from jaxenv.files import PathLike
-from jaxenv.learn import run_config
-from jaxenv.learn.checkpoints import Checkpoints
+from jaxenv.learn import checkpoints, run_config
 from jaxenv.learn.log import read_rows
 from jaxenv.learn.networks import Critic, GaussianPolicy
 from jaxenv.learn.ppo import create_agent
@@ -62,6 +61,6 @@ def load_run(
     config = run_config.read(folder)
     env = run_config.env_of(config, env, engine)
     blank = jax.eval_shape(create_agent, run_config.ppo_of(config), env, jax.random.key(0))
-    agent, step = Checkpoints(folder).load(checkpoint, like=blank)
+    agent, step = checkpoints.load(folder, checkpoint, like=blank)
     policy = agent.policy.replace(deterministic=deterministic)
     return Run(folder, env, policy, agent.critic, step, config)

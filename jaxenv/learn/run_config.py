@@ -58,7 +58,7 @@ def read(folder: Path) -> dict[str, Any]:
     path = folder / FILE_NAME
     if not path.is_file():
         raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {FILE_NAME}.")
-    config = read_json(path)
+    config = _read_json(path)
     version = config.get("format_version")
     if version != FORMAT_VERSION:
         raise ValueError(
@@ -80,7 +80,7 @@ def read(folder: Path) -> dict[str, Any]:
     return config
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     try:
         # Given bytes, json copes with the byte-order marks and UTF-16 that editors save.
         content = json.loads(path.read_bytes())
@@ -126,7 +126,7 @@ def _transforms(env: Env) -> list[dict[str, Any]]:
         if isinstance(layer, Stack):
             calls.append({"name": "stack_observations", "count": layer.count})
         elif isinstance(layer, Pixels):
-            look = dataclasses.asdict(layer.look)  # type: ignore[call-overload]
+            look = dataclasses.asdict(layer.look)
             calls.append({"name": "with_pixels"} | {k: v for k, v in look.items() if k != "mode"})
     return calls
 

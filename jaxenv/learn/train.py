@@ -152,7 +152,7 @@ def _resolved(algorithm: PPO, env: Env) -> tuple[Any, int]:
 def _new_folder(out: PathLike | None, env: Env) -> Path:
     if out is None:
         name = f"{file_stem(env, None)}_{time.strftime('%Y%m%d_%H%M%S')}"
-        return claim(writable_folder("runs") / name, Path.mkdir)
+        out = claim(writable_folder("runs") / name, Path.mkdir)
     folder = writable_folder(out)
     with contextlib.suppress(FileExistsError):
         if not any(folder.iterdir()):

@@ -1,10 +1,10 @@
 """Small helpers for writing scenes as `MjSpec`s."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 BOX = mujoco.mjtGeom.mjGEOM_BOX
 CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
@@ -31,7 +31,7 @@ def new_scene(name: str, timestep: float, **floor: Any) -> mujoco.MjSpec:
 
 
 def add_camera(
-    body: mujoco.MjsBody, name: str, eye: Sequence[float], target: Sequence[float] = (0, 0, 0)
+    body: mujoco.MjsBody, name: str, eye: ArrayLike, target: ArrayLike = (0, 0, 0)
 ) -> None:
     """Adds a level camera. On a moving body it follows the centre of mass without turning."""
     back = np.subtract(eye, target)

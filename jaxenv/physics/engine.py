@@ -59,7 +59,7 @@ class Engine(abc.ABC):
 def default_platform() -> str:
     """The platform that new arrays go to: "cpu", "gpu" or "tpu"."""
     device = jax.default_device.value
-    return jax.default_backend() if device is None else getattr(device, "platform", device)
+    return jax.default_backend() if device is None else str(getattr(device, "platform", device))
 
 
 def make_engine(name: str, scene: Scene, substeps: int) -> Engine:

@@ -1,6 +1,7 @@
 """The `mjx` engine: MJX in pure JAX, with its data rebuilt from the small state at each step."""
 
 import copy
+import functools
 from typing import Any
 
 import jax
@@ -58,12 +59,10 @@ class MjxEngine(Engine):
 
     def __init__(self, scene: Scene, substeps: int) -> None:
         super().__init__(scene, substeps)
-        self._mass_constants = MassConstants(scene.model)
-        self._templates: dict[np.dtype, tuple[mjx.Model, mjx.Data]] = {}
         # Jitted so that every program and every task on this scene shares one trace.
         self._read, self._step = jax.jit(self._trace_read), jax.jit(self._trace_step)
         try:
-            self._template()
+            _nominal(scene.model)
         except NotImplementedError as error:
             raise ValueError(
                 f"MJX cannot run this scene: {error} Change the model, or use engine='mujoco'."
@@ -117,17 +116,17 @@ class MjxEngine(Engine):
         return physics.replace(sensordata=data.sensordata)
 
     def _build(self, params: ModelParams) -> tuple[mjx.Model, mjx.Data]:
-        model, data = jax.tree.map(jnp.asarray, self._template())
+        template, mass_constants = _nominal(self.scene.model)
+        model, data = jax.tree.map(jnp.asarray, template)
         # Derived at every step, not stored, so that an edited state cannot hold stale values.
-        derived = self._mass_constants(params) if INERTIAL_PARAMS & set(params) else {}
+        derived = mass_constants(params) if INERTIAL_PARAMS & set(params) else {}
         return model.replace(**params, **derived), data
 
-    def _template(self) -> tuple[mjx.Model, mjx.Data]:
-        """The nominal model and blank data at JAX's current precision, bound to no device."""
-        dtype = jnp.result_type(float)
-        if dtype not in self._templates:
-            with jax.ensure_compile_time_eval():
-                model = solver_model(self.scene.model)
-                template = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
-                self._templates[dtype] = jax.tree.map(np.asarray, template)
-        return self._templates[dtype]
+
+@functools.lru_cache(maxsize=16)
+def _nominal(model: mujoco.MjModel) -> tuple[tuple[mjx.Model, mjx.Data], MassConstants]:
+    """MJX's model and blank data, on the host so that they are bound to no device."""
+    model = solver_model(model)
+    with jax.ensure_compile_time_eval():
+        template = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
+    return jax.tree.map(np.asarray, template), MassConstants(model)

@@ -1,5 +1,6 @@
 """A compiled model, with the places of its joints and readings."""
 
+import copy
 import hashlib
 from collections.abc import Mapping
 
@@ -43,7 +44,8 @@ class Scene:
             if name in groups:
                 raise ValueError(f"The scene has a sensor named {name!r}: rename the reading.")
             groups[name] = add_sensors(spec, reading)
-        self.model = model = spec.compile()
+        model = spec.compile()
+        self._models = {False: model, True: copy.copy(model)}
         _refuse_hidden_state(model)
 
         layout = {}
@@ -63,6 +65,12 @@ class Scene:
         binary = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
         mujoco.mj_saveModel(model, None, binary)
         self._digest = hashlib.sha256(binary.tobytes() + repr(layout).encode()).hexdigest()
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        # JAX remembers the precision at which it first met a NumPy array, and fails on meeting
+        # it again at the other. So each precision has its own arrays.
+        return self._models[jax.enable_x64.value]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Scene) and self._digest == other._digest

@@ -67,8 +67,9 @@ def heightfield(model: mujoco.MjModel, index: int) -> Shape:
         gap, slope_x, slope_y = surface(point)
         x, y = abs(point[0]) > half_x - _SKIN, abs(point[1]) > half_y - _SKIN
         is_wall = (gap < -_SKIN) & (x | y)
-        wall, slope = (x * point[0], y * point[1], 0.0), (-slope_x, -slope_y, 1.0)
-        return [jnp.where(is_wall, *pair) for pair in zip(wall, slope, strict=True)]
+        wall: Vec = (x * point[0], y * point[1], 0.0)
+        slope: Vec = (-slope_x, -slope_y, 1.0)
+        return [jnp.where(is_wall, wall[i], slope[i]) for i in range(3)]
 
     return Shape(distance, normal, lambda _size: (half_x, half_y, max(top, depth)))
 

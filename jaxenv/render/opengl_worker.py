@@ -47,7 +47,12 @@ def _draw(
     for kind, marker_id, size, pos, mat, rgb in markers:
         geom = scene.geoms[scene.ngeom]
         mujoco.mjv_initGeom(
-            geom, kind, np.array(size), np.array(pos), np.ravel(mat), np.float32([*rgb, 1])
+            geom,
+            kind,
+            np.array(size),
+            np.array(pos),
+            np.ravel(mat),
+            np.array([*rgb, 1], np.float32),
         )
         geom.objtype, geom.objid, geom.segid = mujoco.mjtObj.mjOBJ_GEOM, marker_id, scene.ngeom
         scene.ngeom += 1

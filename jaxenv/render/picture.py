@@ -116,7 +116,7 @@ def _developed(image: jax.Array, samples: int) -> jax.Array:
     """uint8 RGB from packed colours, averaged over squares with `samples` on a side."""
     parts = [image[i::samples, j::samples] for i in range(samples) for j in range(samples)]
     total = sum(parts[1:], parts[0])
-    return jnp.uint8((total[..., None] >> np.int32(_SHIFTS) & 1023) // len(parts))
+    return jnp.uint8((total[..., None] >> np.array(_SHIFTS, np.int32) & 1023) // len(parts))
 
 
 @dataclasses.dataclass

@@ -78,7 +78,11 @@ class Caster:
             centre, radius = self._extent(shape, members, tile_sides)
             return (centre + radius >= 0).all(axis=1)
 
-        sky = [jnp.full(rays[0].shape, x) for x in (np.float32("inf"), *np.int32([-1, 0]))]
+        shape = rays[0].shape
+        sky = [
+            jnp.full(shape, jnp.inf, jnp.float32),
+            *(jnp.full(shape, x, jnp.int32) for x in (-1, 0)),
+        ]
         distance, geom, normal = self._sweep(self._groups, reaches, hit, rays, sky)
         return Hits(distance, geom, _unpacked(normal))
 

@@ -47,7 +47,7 @@ def arrays(tree: Any) -> dict[str, np.ndarray]:
     """Host copies of a tree's leaves, by path."""
 
     def on_host(leaf: jax.Array) -> np.ndarray:
-        is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        is_key = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
         return np.array(jax.random.key_data(leaf) if is_key else leaf)
 
     leaves = jax.tree.leaves_with_path(tree)

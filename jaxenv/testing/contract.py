@@ -16,6 +16,7 @@ from jaxenv.core.env import Env, with_layers
 from jaxenv.core.registry import make
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
+from jaxenv.core.tree import structure
 from jaxenv.physics import ENGINES
 from jaxenv.physics.names import check_names
 from jaxenv.testing.bench import (
@@ -75,9 +76,7 @@ def _run(check: Callable[..., None], bench: Bench, *arguments: Any) -> None:
 def _types_are_stable(bench: Bench) -> None:
     start, *_, last = bench.states
     for state in (last, bench.auto_step(start, bench.actions[0]), bench.restart(last, _SOME)):
-        require(
-            jax.tree.structure(state) == jax.tree.structure(start), "The state's structure changes"
-        )
+        require(structure(state) == structure(start), "The state's structure changes")
         for (path, first), later in zip(
             jax.tree.leaves_with_path(start), jax.tree.leaves(state), strict=True
         ):
@@ -212,18 +211,12 @@ def _autoreset_keeps_the_boundary(bench: Bench) -> None:
         rows(ended, ~_SOME), rows(calm, ~_SOME), "Ending some envs changed the others'"
     )
 
-    soiled = bench.auto_step(ending.replace(buffers=_garbage(ending.buffers)), action)
-    is_comparable = _SOME & np.all(
-        [
-            np.ones(NUM_ENVS),
-            *(e == 0 for e in distances(soiled.persistent, ended.persistent).values()),
-        ],
-        axis=0,
+    over = bench.states[1].replace(terminated=jnp.ones(NUM_ENVS, bool))
+    results = (
+        bench.auto_step(s, action) for s in (over.replace(buffers=_garbage(over.buffers)), over)
     )
-    new = [
-        rows((s.obs, s.physics, s.buffers, s.model_params), is_comparable) for s in (soiled, ended)
-    ]
-    require_identical(*new, "The last episode's buffers leak into the new one's")
+    soiled, clean = (state.replace(final=None) for state in results)
+    require_identical(soiled, clean, "With autoreset the last episode leaks into the new one's")
 
 
 def _finished_envs_stay_so(bench: Bench) -> None:

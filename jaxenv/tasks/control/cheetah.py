@@ -20,14 +20,14 @@ _POOL_SIZE = 1024
 _SETTLING_STEPS = 200
 # name, origin (x, z), range, stiffness, gear, then the capsule's half-length, centre and pitch
 _BACK_LEG = (
-    ("bthigh", (-0.5, 0), (-30, 60), 240, 120, 0.145, (0.1, -0.13), -218),
-    ("bshin", (0.16, -0.25), (-50, 50), 180, 90, 0.15, (-0.14, -0.07), -116),
-    ("bfoot", (-0.28, -0.14), (-230, 50), 120, 60, 0.094, (0.03, -0.097), -15),
+    ("bthigh", (-0.5, 0), (-30, 60), 240, 120, (0.145, (0.1, -0.13), -218)),
+    ("bshin", (0.16, -0.25), (-50, 50), 180, 90, (0.15, (-0.14, -0.07), -116)),
+    ("bfoot", (-0.28, -0.14), (-230, 50), 120, 60, (0.094, (0.03, -0.097), -15)),
 )
 _FRONT_LEG = (
-    ("fthigh", (0.5, 0), (-57, 0.4), 180, 90, 0.133, (-0.07, -0.12), 30),
-    ("fshin", (-0.14, -0.24), (-70, 50), 120, 60, 0.106, (0.065, -0.09), -34),
-    ("ffoot", (0.13, -0.18), (-28, 28), 60, 30, 0.07, (0.045, -0.07), -34),
+    ("fthigh", (0.5, 0), (-57, 0.4), 180, 90, (0.133, (-0.07, -0.12), 30)),
+    ("fshin", (-0.14, -0.24), (-70, 50), 120, 60, (0.106, (0.065, -0.09), -34)),
+    ("ffoot", (0.13, -0.18), (-28, 28), 60, 30, (0.07, (0.045, -0.07), -34)),
 )
 
 
@@ -49,7 +49,7 @@ class Cheetah(Task):
         add_capsule(torso, _RADIUS, 0.15, (0.6, 0.1), 50, friction=friction, rgba=build.ORANGE)
         for leg in (_BACK_LEG, _FRONT_LEG):
             body = torso
-            for name, (x, z), limits, stiffness, gear, *capsule in leg:
+            for name, (x, z), limits, stiffness, gear, capsule in leg:
                 body = body.add_body(name=name, pos=(x, 0, z))
                 spring = {"stiffness": stiffness, "damping": stiffness / 40}
                 body.add_joint(name=name, axis=build.Y, range=limits, armature=0.1, **spring)
@@ -83,5 +83,6 @@ class Cheetah(Task):
 @functools.lru_cache(maxsize=4)
 def _settled_starts(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
     """Random leg poses, dropped and left alone. Too dear to simulate at every reset."""
-    drawn = np.random.default_rng(0).uniform(*model.jnt_range.T, (_POOL_SIZE, model.njnt))
+    low, high = model.jnt_range.T
+    drawn = np.random.default_rng(0).uniform(low, high, (_POOL_SIZE, model.njnt))
     return settle(model, np.where(model.jnt_limited, drawn, model.qpos0), _SETTLING_STEPS)

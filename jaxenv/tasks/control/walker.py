@@ -1,6 +1,7 @@
 """The planar two-legged walker."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +38,10 @@ class Walker(Task):
         spec = build.new_scene("walker", timestep=0.0025, friction=_FRICTION)
         torso = add_torso(spec, height=1.3, slides=("rootz", "rootx"))
         build.add_camera(torso, "side", eye=(0, -2.7, 0), target=(0, 0, -0.5))
-        skin = {"friction": _FRICTION, "conaffinity": 0}  # touches the floor, not itself
+        skin: dict[str, Any] = {
+            "friction": _FRICTION,
+            "conaffinity": 0,
+        }  # touches the floor, not itself
         add_capsule(torso, 0.07, 0.3, rgba=build.ORANGE, **skin)
         for side, (y, colour) in _SIDES.items():
             body = torso
