@@ -185,7 +185,7 @@ def test_mujoco_resets_only_the_envs_that_ended(monkeypatch):
     state, calls, forward = batch_reset(env, 8), [], simulator.Batch.forward
 
     def spy(batch, ids, **options):
-        calls.append(np.flatnonzero(ids).tolist())
+        calls.append(ids.tolist())
         forward(batch, ids, **options)
 
     jax.block_until_ready(state)

@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 
 def save(run_folder: Path, kind: str, agent: Agent, step: int) -> None:
-    arrays = _by_name(agent) | {"step": step, "format_version": FORMAT_VERSION}
+    arrays: dict[str, Any] = _by_name(agent) | {"step": step, "format_version": FORMAT_VERSION}
     write_file(_path(run_folder, kind), lambda scratch: np.savez(scratch, **arrays), "replace")
 
 

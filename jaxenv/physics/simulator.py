@@ -15,6 +15,7 @@ from jaxenv.physics.state import INTEGRATED
 # A Batch must not be shared between threads, and MuJoCo's log settings are process-wide.
 # One lock for all costs nothing, since each call keeps every core busy.
 _LOCK = threading.Lock()
+_CHANGING = (*INTEGRATED, "ctrl", "time")  # all of a row that MuJoCo or a call ever writes
 _POSITION_AND_VELOCITY = mujoco.mjtStage.mjSTAGE_VEL.value
 
 Rows = Mapping[str, np.ndarray]
@@ -58,50 +59,58 @@ class _Simulator:
         derived: tuple[str, ...],
     ) -> None:
         self._batch = batch = Batch(model, size, nthread=min(size, _usable_cores()))
-        self._blank_row = batch.state[0].copy()
-        self._fields = {name: batch.bind(name) for name in (*INTEGRATED, "ctrl", *derived)}
+        self._defaults = {name: batch.bind(name)[0].copy() for name in _CHANGING}
+        self._fields = {name: batch.bind(name) for name in (*_CHANGING, *derived)}
         self._params = {name: batch.expand(name) for name in param_fields}
-        self._has_constants = np.zeros(size, bool)
+        # The values that each row's constants were derived from, at the caller's precision.
+        self._derived_from: dict[str, np.ndarray] = {}
 
     def run(self, steps: int, inputs: Rows, params: Rows, where: np.ndarray, outputs: Rows) -> None:
-        batch = self._batch
-        # A Batch remembers time, applied forces and the like, so purity needs whole rows.
-        batch.state[:] = self._blank_row
+        batch, ids = self._batch, None if where.all() else np.flatnonzero(where)
+        chosen = slice(None) if ids is None else ids
+        # A Batch remembers whatever is not overwritten, and a pure function must not.
+        for name, default in self._defaults.items():
+            self._fields[name][chosen] = inputs[name][chosen] if name in inputs else default
         batch.warning[:] = 0
-        for name, rows in inputs.items():
-            self._fields[name][:] = rows
         if params:
             self._set_params(params, where)
 
-        failed = np.zeros(len(where), bool)
+        failed = []
         try:
             if steps:
-                batch.step(where, steps, stage=_POSITION_AND_VELOCITY)
+                batch.step(ids, steps, stage=_POSITION_AND_VELOCITY)
             else:
-                batch.forward(where, stage=_POSITION_AND_VELOCITY)
+                batch.forward(ids, stage=_POSITION_AND_VELOCITY)
         except SimulationError as error:
-            failed[error.ids] = True
+            failed += error.ids.tolist()
         # MuJoCo resets a simulation that blows up: only its warning counts tell.
-        failed |= batch.warning.any(axis=(1, 2))
+        if batch.warning.any():
+            failed += np.flatnonzero(batch.warning.any(axis=(1, 2))).tolist()
 
         with np.errstate(over="ignore", invalid="ignore"):
             for name, rows in outputs.items():
-                rows[:] = self._fields[name]
-                rows[failed] = np.nan
-                rows[~where] = 0
+                if ids is not None:
+                    rows.fill(0)
+                rows[chosen] = self._fields[name][chosen]
+                if failed:
+                    rows[failed] = np.nan
 
     def _set_params(self, params: Rows, where: np.ndarray) -> None:
         """Recomputes the constants that derive from `params`, in the rows that changed."""
-        stale = ~self._has_constants
+        is_stale = np.zeros_like(where)
         for name, rows in params.items():
-            stale |= (rows != self._params[name]).reshape(len(where), -1).any(axis=1)
-        stale &= where
-        if stale.any():
-            self._has_constants[stale] = False
+            if name not in self._derived_from:
+                self._derived_from[name] = np.full_like(rows, np.nan)
+            differs = rows != self._derived_from[name]
+            if differs.any():
+                is_stale |= differs.reshape(len(where), -1).any(axis=1)
+        if (stale := np.flatnonzero(is_stale & where)).size:
             for name, rows in params.items():
                 self._params[name][stale] = rows[stale]
+                self._derived_from[name][stale] = np.nan  # until set_const has succeeded
             self._batch.set_const(stale)
-            self._has_constants[stale] = True
+            for name, rows in params.items():
+                self._derived_from[name][stale] = rows[stale]
 
 
 _simulator = functools.lru_cache(maxsize=8)(_Simulator)
