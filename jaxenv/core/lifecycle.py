@@ -73,7 +73,7 @@ def begin(task: Task, engine: Engine, key: jax.Array, persistent: Any, where: ja
 
 def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
     keys, before, is_over = _Keys.of(state.key), view(engine, state), state.is_over
-    is_fit = is_sound((action, state.physics, state.buffers, state.model_params))
+    is_fit = is_sound((action, state.physics.qpos, state.physics.qvel, state.buffers))
     action = jnp.clip(jnp.where(is_fit, action, 0.0), -1.0, 1.0)
 
     ctrl = hooks.control(task, before, action)

@@ -1,21 +1,18 @@
 """The `mujoco` engine: one host callback into C MuJoCo for a whole batch."""
 
-import functools
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from jaxenv.physics.engine import Engine, ModelParams
 from jaxenv.physics.poses import Poses, pose_shapes
-from jaxenv.physics.simulator import simulate
+from jaxenv.physics.simulator import Simulation
 from jaxenv.physics.state import INTEGRATED, Physics
-
-Arrays = dict[str, Any]
 
 
 class MujocoEngine(Engine):
@@ -24,74 +21,64 @@ class MujocoEngine(Engine):
     def read(self, physics: Physics, params: ModelParams, where: jax.Array) -> Physics:
         if not physics.sensordata.size:
             return physics
-        inputs = {"qpos": physics.qpos, "qvel": physics.qvel, "act": physics.act}
-        sensordata = self._call(0, inputs, params, where, self._sensor_shape)["sensordata"]
+        fields = self._call(0, physics, None, params, where, sensordata=physics.sensordata.shape)
         # No forces were computed, so those slots hold another simulation's values.
-        return physics.replace(sensordata=jnp.where(self.scene.is_force, 0.0, sensordata))
+        return physics.replace(sensordata=jnp.where(self.scene.is_force, 0.0, fields["sensordata"]))
 
     def step(
         self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
     ) -> Physics:
-        inputs = {name: getattr(physics, name) for name in INTEGRATED} | {"ctrl": ctrl}
-        shapes = {name: inputs[name].shape for name in INTEGRATED} | self._sensor_shape
-        return physics.replace(**self._call(self.substeps, inputs, params, where, shapes))
+        sensors = physics.sensordata.shape
+        fields = self._call(self.substeps, physics, ctrl, params, where, sensordata=sensors)
+        return physics.replace(**fields)
 
     def locate(self, qpos: jax.Array) -> Poses:
-        everywhere, shapes = jnp.ones((), bool), pose_shapes(self.scene.model)
-        return Poses(**self._call(0, {"qpos": qpos}, {}, everywhere, shapes))
-
-    @property
-    def _sensor_shape(self) -> dict[str, tuple[int, ...]]:
-        return {"sensordata": (self.scene.model.nsensordata,)}
+        physics, shapes = self.scene.at_rest().replace(qpos=qpos), pose_shapes(self.scene.model)
+        fields = self._call(0, physics, None, {}, jnp.ones((), bool), **shapes)
+        return Poses(**{name: fields[name] for name in shapes})
 
     def _call(
-        self, steps: int, inputs: Arrays, params: ModelParams, where: jax.Array, wanted: Arrays
-    ) -> Arrays:
-        """The `MjData` fields whose shapes are in `wanted`, after `steps` steps."""
-        model = self.scene.model
-        outputs = {name: jnp.zeros(shape) for name, shape in wanted.items()}
-        shapes = {
-            name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in _filled(outputs).items()
-        }
-        call = jax.custom_jvp(_host_call(functools.partial(_on_host, model, steps), shapes))
+        self,
+        steps: int,
+        physics: Physics,
+        ctrl: jax.Array | None,
+        params: ModelParams,
+        where: jax.Array,
+        **derived: tuple[int, ...],
+    ) -> dict[str, jax.Array]:
+        """The integrated fields after `steps` steps, and the `MjData` fields of these shapes."""
+        model, state = self.scene.model, {name: getattr(physics, name) for name in INTEGRATED}
+        shapes = {name: array.shape for name, array in state.items()} | derived
+        ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
+        inputs = jnp.hstack([*state.values(), jnp.zeros(model.nu) if ctrl is None else ctrl])
+        simulation = Simulation(model, steps, tuple(params), tuple(derived))
+        call = jax.custom_jvp(
+            _host_call(simulation, jax.ShapeDtypeStruct((ends[-1],), inputs.dtype))
+        )
         call.defjvp(_refuse_gradient)
-        return outputs | call(_filled(inputs), _filled(dict(params)), where)
+        packed = call(inputs, jnp.hstack([jnp.zeros(0), *map(jnp.ravel, params.values())]), where)
+        parts = zip(shapes.items(), jnp.split(packed, ends[:-1]), strict=True)
+        return {name: part.reshape(shape) for (name, shape), part in parts}
 
 
-def _filled(arrays: Arrays) -> Arrays:
-    return {name: array for name, array in arrays.items() if array.size}
-
-
-def _host_call(fill: Callable[..., None], shapes: Arrays) -> Callable[..., Arrays]:
-    """Makes `fill(outputs, inputs, params, where)` a JAX function that `vmap` calls once."""
+def _host_call(simulation: Simulation, result: jax.ShapeDtypeStruct) -> Callable[..., jax.Array]:
+    """`simulation` as a JAX function of inputs, params and where, which `vmap` calls once."""
 
     def in_place(_context: object, *buffers: Any) -> None:
-        fill(*buffers)
+        *arrays, where = map(np.asarray, buffers)
+        if where.size:  # the axes of nested vmaps merge into one
+            out, inputs, params = (x.reshape(where.size, x.shape[-1]) for x in arrays)
+            simulation.run(out, inputs, params, where.ravel())
 
-    def by_copy(inputs: Arrays, params: Arrays, where: np.ndarray) -> Arrays:
-        outputs = {name: np.empty(where.shape + x.shape, x.dtype) for name, x in shapes.items()}
-        fill(outputs, inputs, params, where)
-        return outputs
+    def by_copy(inputs: Any, params: Any, where: Any) -> np.ndarray:
+        out = np.empty(where.shape + result.shape, result.dtype)
+        in_place(None, out, inputs, params, where)
+        return out
 
     # Writing into XLA's buffers is faster, but NumPy reaches them only on the CPU.
     if jax.default_backend() == "cpu":
-        return buffer_callback(in_place, shapes, vmap_method="broadcast_all")
-    return lambda *args: jax.pure_callback(by_copy, shapes, *args, vmap_method="broadcast_all")
-
-
-def _on_host(
-    model: mujoco.MjModel, steps: int, outputs: Arrays, inputs: Arrays, params: Arrays, where: Any
-) -> None:
-    where = np.asarray(where)
-    if not where.size:
-        return
-
-    def rows(buffers: Arrays) -> dict[str, np.ndarray]:
-        """Views with the axes of nested `vmap`s merged into one."""
-        arrays = {name: np.asarray(buffer) for name, buffer in buffers.items()}
-        return {name: x.reshape(where.size, *x.shape[where.ndim :]) for name, x in arrays.items()}
-
-    simulate(model, steps, rows(inputs), rows(params), where.reshape(-1), rows(outputs))
+        return buffer_callback(in_place, result, vmap_method="broadcast_all")
+    return lambda *args: jax.pure_callback(by_copy, result, *args, vmap_method="broadcast_all")
 
 
 def _refuse_gradient(*_: object) -> NoReturn:

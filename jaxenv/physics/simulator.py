@@ -1,81 +1,88 @@
-"""C MuJoCo on NumPy arrays: many simulations at once, with no memory between calls."""
+"""C MuJoCo on NumPy arrays: many simulations at once, with no memory between calls.
 
-import contextlib
+Fields travel side by side in a few wide arrays, since each array costs time at every step.
+"""
+
+import dataclasses
 import functools
 import os
 import threading
-from collections.abc import Iterator, Mapping
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from jaxenv.physics.state import INTEGRATED
-
 # A Batch must not be shared between threads, and MuJoCo's log settings are process-wide.
 # One lock for all costs nothing, since each call keeps every core busy.
 _LOCK = threading.Lock()
-_CHANGING = (*INTEGRATED, "ctrl", "time")  # all of a row that MuJoCo or a call ever writes
 _POSITION_AND_VELOCITY = mujoco.mjtStage.mjSTAGE_VEL.value
 
-Rows = Mapping[str, np.ndarray]
 
+@dataclasses.dataclass(frozen=True)
+class Simulation:
+    """What to compute: `steps` physics steps, then the position and velocity stages.
 
-def simulate(
-    model: mujoco.MjModel, steps: int, inputs: Rows, params: Rows, where: np.ndarray, outputs: Rows
-) -> None:
-    """Steps the chosen simulations, then computes their position and velocity sensors.
-
-    Args:
+    Attributes:
         model: the nominal model.
-        steps: how many physics steps to take; may be 0.
-        inputs: (n, ...) state and control fields of `MjData`; the others take their defaults.
-        params: (n, ...) fields that replace the model's.
-        where: (n,) which simulations to run.
-        outputs: (n, ...) arrays to fill, by `MjData` field: NaN where a simulation blew up, and
-            zero where it was not run.
+        steps: may be 0.
+        params: the `MjModel` fields that differ between simulations.
+        derived: the `MjData` fields to return beside the state.
     """
-    with _LOCK, _silent_log():
-        # A Batch copies out every bound field at every call, so each set gets its own.
-        derived = tuple(name for name in outputs if name not in INTEGRATED)
-        simulator = _simulator(model, len(where), tuple(params), derived)
-        simulator.run(steps, inputs, params, where, outputs)
+
+    model: mujoco.MjModel
+    steps: int
+    params: tuple[str, ...] = ()
+    derived: tuple[str, ...] = ()
+
+    def run(
+        self, out: np.ndarray, inputs: np.ndarray, params: np.ndarray, where: np.ndarray
+    ) -> None:
+        """Fills `out`: with NaN where a simulation blew up, and with zero outside `where` (n,).
+
+        A row of `inputs` holds qpos, qvel, act, qacc_warmstart and ctrl. One of `out` holds the
+        first four, then the derived fields.
+        """
+        with _LOCK:
+            simulator = _simulator(self.model, len(where), self.params, self.derived)
+            # A blow-up must reach neither the console nor MUJOCO_LOG.TXT.
+            original, silent = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+            silent.logto_console = silent.logto_file = False
+            silent.set()
+            try:
+                simulator.run(self.steps, out, inputs, params, where)
+            finally:
+                original.set()
 
 
 def settle(model: mujoco.MjModel, qpos: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """The qpos (n, nq) and qvel (n, nv) reached from rest at `qpos` with zero control."""
-    count = len(qpos)
-    settled = {"qpos": np.empty((count, model.nq)), "qvel": np.empty((count, model.nv))}
-    simulate(model, steps, {"qpos": qpos}, {}, np.ones(count, bool), settled)
-    return settled["qpos"], settled["qvel"]
+    count, nq = qpos.shape
+    out = np.empty((count, _integrated_size(model)))
+    inputs = np.pad(qpos, ((0, 0), (0, out.shape[1] + model.nu - nq)))
+    Simulation(model, steps).run(out, inputs, np.empty((count, 0)), np.ones(count, bool))
+    return out[:, :nq], out[:, nq : nq + model.nv]
 
 
 class _Simulator:
     def __init__(
-        self,
-        model: mujoco.MjModel,
-        size: int,
-        param_fields: tuple[str, ...],
-        derived: tuple[str, ...],
+        self, model: mujoco.MjModel, size: int, params: tuple[str, ...], derived: tuple[str, ...]
     ) -> None:
         self._batch = batch = Batch(model, size, nthread=min(size, _usable_cores()))
-        self._defaults = {name: batch.bind(name)[0].copy() for name in _CHANGING}
-        self._fields = {name: batch.bind(name) for name in (*_CHANGING, *derived)}
-        self._params = {name: batch.expand(name) for name in param_fields}
-        # The values that each row's constants were derived from, at the caller's precision.
-        self._derived_from: dict[str, np.ndarray] = {}
+        integrated = _integrated_size(model)
+        # A state row begins with the time and the inputs. Nothing else in it ever changes.
+        self._time, self._inputs = batch.state[:, 0], batch.state[:, 1 : 1 + integrated + model.nu]
+        self._outputs = _columns([self._inputs[:, :integrated], *map(batch.bind, derived)])
+        self._params = _columns([batch.expand(name) for name in params])
+        self._constants_from: np.ndarray | None = None  # the params that set_const last saw
 
-    def run(self, steps: int, inputs: Rows, params: Rows, where: np.ndarray, outputs: Rows) -> None:
+    def run(
+        self, steps: int, out: np.ndarray, inputs: np.ndarray, params: np.ndarray, where: np.ndarray
+    ) -> None:
         batch, ids = self._batch, None if where.all() else np.flatnonzero(where)
         chosen = slice(None) if ids is None else ids
         # A Batch remembers whatever is not overwritten, and a pure function must not.
-        for name, default in self._defaults.items():
-            self._fields[name][chosen] = inputs[name][chosen] if name in inputs else default
-        batch.warning[:] = 0
-        if params:
-            self._set_params(params, where)
-
-        failed = []
+        self._time[:], self._inputs[chosen], batch.warning[:] = 0, inputs[chosen], 0
+        failed = self._set_params(params, chosen) if self._params else []
         try:
             if steps:
                 batch.step(ids, steps, stage=_POSITION_AND_VELOCITY)
@@ -87,48 +94,47 @@ class _Simulator:
         if batch.warning.any():
             failed += np.flatnonzero(batch.warning.any(axis=(1, 2))).tolist()
 
+        if ids is not None:
+            out.fill(0)
         with np.errstate(over="ignore", invalid="ignore"):
-            for name, rows in outputs.items():
-                if ids is not None:
-                    rows.fill(0)
-                rows[chosen] = self._fields[name][chosen]
-                if failed:
-                    rows[failed] = np.nan
+            for columns, values in self._outputs:
+                out[chosen, columns] = values[chosen]
+        if failed:
+            out[failed] = np.nan
 
-    def _set_params(self, params: Rows, where: np.ndarray) -> None:
-        """Recomputes the constants that derive from `params`, in the rows that changed."""
-        is_stale = np.zeros_like(where)
-        for name, rows in params.items():
-            if name not in self._derived_from:
-                self._derived_from[name] = np.full_like(rows, np.nan)
-            differs = rows != self._derived_from[name]
-            if differs.any():
-                is_stale |= differs.reshape(len(where), -1).any(axis=1)
-        if (stale := np.flatnonzero(is_stale & where)).size:
-            for name, rows in params.items():
-                self._params[name][stale] = rows[stale]
-                self._derived_from[name][stale] = np.nan  # until set_const has succeeded
-            self._batch.set_const(stale)
-            for name, rows in params.items():
-                self._derived_from[name][stale] = rows[stale]
+    def _set_params(self, params: np.ndarray, chosen: slice | np.ndarray) -> list[int]:
+        """Derives constants again in the rows that changed. Returns those that are not finite."""
+        if self._constants_from is None:
+            self._constants_from = np.full_like(params, np.nan)
+        differs = params[chosen] != self._constants_from[chosen]
+        if not differs.any():
+            return []
+        stale = np.arange(len(params))[chosen][differs.any(axis=1)]
+        is_finite = np.isfinite(params[stale]).all(axis=1)
+        ids = stale[is_finite]
+        self._constants_from[ids] = np.nan  # in case set_const raises
+        for columns, values in self._params:
+            values[ids] = params[ids, columns]
+        self._batch.set_const(ids)
+        self._constants_from[ids] = params[ids]
+        return stale[~is_finite].tolist()
 
 
 _simulator = functools.lru_cache(maxsize=8)(_Simulator)
+
+
+def _columns(fields: list[np.ndarray]) -> list[tuple[slice, np.ndarray]]:
+    """A flat view of each field's rows, with its place when the fields lie side by side."""
+    views = [field.reshape(len(field), field[0].size) for field in fields]
+    ends = np.cumsum([view.shape[1] for view in views]).tolist()
+    return [(slice(end - x.shape[1], end), x) for end, x in zip(ends, views, strict=True)]
+
+
+def _integrated_size(model: mujoco.MjModel) -> int:
+    return model.nq + model.nv + model.na + model.nv
 
 
 def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-@contextlib.contextmanager
-def _silent_log() -> Iterator[None]:
-    """Keeps a blow-up off the console and out of MUJOCO_LOG.TXT."""
-    original, silent = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
-    silent.logto_console = silent.logto_file = False
-    silent.set()
-    try:
-        yield
-    finally:
-        original.set()

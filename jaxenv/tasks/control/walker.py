@@ -11,6 +11,7 @@ from jaxenv.core.task import Task, Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control.planar import add_capsule, add_torso
+from jaxenv.tasks.draws import uniforms
 from jaxenv.tasks.tolerance import tolerance
 
 _STANDING_HEIGHT = 1.2
@@ -66,7 +67,7 @@ class Walker(Task):
         joints = [f"{side}_{link[2]}" for side in _SIDES for link in _LEG]
         ranges = {"rooty": (-math.pi, math.pi)} | {j: self.model.joint(j).range for j in joints}
         low, high = jnp.array([tuple(limits) for limits in ranges.values()]).T
-        angles = jax.random.uniform(key, low.shape, minval=low, maxval=high)
+        (angles,) = uniforms(key, (low, high, low.shape))
         return Start(qpos=dict(zip(ranges, angles, strict=True)))
 
     def observe(self, now: View, key: jax.Array) -> jax.Array:

@@ -1,0 +1,33 @@
+"""What the benchmarks share: paired timing and a description of the machine."""
+
+import os
+import platform
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import jax
+import mujoco
+
+
+def time_in_turns(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each job's median seconds. They take turns, so that a noisy machine slows all alike."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            began = time.perf_counter()
+            jax.block_until_ready(job())
+            seconds[name].append(time.perf_counter() - began)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}  # [0] compiles
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+    return (
+        f"{next(models, platform.processor())}, {os.cpu_count()} cores; "
+        f"device {jax.devices()[0].device_kind}; Python {platform.python_version()}, "
+        f"jax {jax.__version__}, mujoco {mujoco.__version__}"
+    )
