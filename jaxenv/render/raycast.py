@@ -118,8 +118,11 @@ class Caster:
         """Applies `update` to `results` for each geom, on the tiles that it reaches."""
         culled = [group for group in groups if self._cull and group[0] is not SHAPES[PLANE]]
         for shape, members in groups[: len(groups) - len(culled)]:
-            for index in members.tolist():
-                results = update(shape, _Solid.of(self._table[index]), inputs, results)
+
+            def everywhere(results: Vec, row: jax.Array, shape: Shape = shape) -> tuple[Vec, None]:
+                return update(shape, _Solid.of(row), inputs, results), None
+
+            results, _ = jax.lax.scan(everywhere, results, self._table[members])
         if not culled:
             return results
 
