@@ -103,7 +103,8 @@ def memory() -> str:
         int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, str(frames)])) / 1024
         for frames in (500, 5000)
     )
-    return f"Peak memory: {short:.0f} MB for 500 frames, {long:.0f} MB for 5,000 ({long / short - 1:+.1%})"
+    growth = long / short - 1
+    return f"Peak memory: {short:.0f} MB for 500 frames, {long:.0f} MB for 5,000 ({growth:+.1%})"
 
 
 def _rates(ours: float, theirs: float) -> str:

@@ -6,24 +6,28 @@ import threading
 from collections.abc import Iterator
 
 
+class _Hold(threading.Event):
+    """A signal handler that notes the first Ctrl-C, and raises on the second."""
+
+    def __call__(self, *_: object) -> None:
+        if self.is_set():
+            raise KeyboardInterrupt
+        self.set()
+
+
 @contextlib.contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """A first Ctrl-C sets the event, and is raised when the block ends. A second is not held."""
-    pressed = threading.Event()
-    is_ours_to_take = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not is_ours_to_take or threading.current_thread() is not threading.main_thread():
-        yield pressed
+    """A first Ctrl-C sets the event, and is raised when the outermost such block ends."""
+    handler, hold = signal.getsignal(signal.SIGINT), _Hold()
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if handler is not signal.default_int_handler or not is_main_thread:
+        yield handler if isinstance(handler, _Hold) else hold
         return
-
-    def hold(*_: object) -> None:
-        pressed.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
     signal.signal(signal.SIGINT, hold)
     try:
-        yield pressed
+        yield hold
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, handler)
         # Also in place of an error: a terminal's Ctrl-C stops ffmpeg too, which then fails.
-        if pressed.is_set():
+        if hold.is_set():
             raise KeyboardInterrupt

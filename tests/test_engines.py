@@ -34,7 +34,8 @@ ARM = """
     <body name="ball" pos="1 0 0.049"><freejoint/>
       <geom name="ball" size="0.05" contype="0" conaffinity="0"/>
       <inertial pos="0.01 0 0" mass="1" diaginertia="1e-3 2e-3 2.5e-3"/></body>
-    <body name="slider" pos="2 0 1"><joint name="lone" type="slide"/><geom size="0.05"/></body>
+    <body name="slider" pos="2 0 1" simple="false">
+      <joint name="lone" type="slide"/><geom size="0.05"/></body>
   </worldbody>
   <contact><pair geom1="floor" geom2="ball"/></contact>
   <tendon><fixed name="link">
@@ -129,11 +130,24 @@ def test_a_value_doubled_in_the_state_moves_like_one_doubled_in_the_model(field,
 def test_a_task_without_randomisation_takes_model_params_too(engine):
     light, heavy = (jaxenv.make(Puck(mass=mass), engine=engine) for mass in (1, 2))
     doubled = light.set_state(light.reset(KEY), model_params={"body_mass": [0, 2]})
-    expected = heavy.step(heavy.reset(KEY), np.ones(1))
-    assert_same(light.step(doubled, np.ones(1)).physics, expected.physics, atol=1e-7)
+    expected = run(heavy, heavy.reset(KEY), np.ones((3, 1)))
+    assert_same(run(light, doubled, np.ones((3, 1))).physics, expected.physics, atol=1e-7)
+    broken = light.set_state(doubled, model_params={"body_mass": [0, np.nan]})
+    assert light.step(broken, np.ones(1)).diverged
+    with pytest.raises(ValueError, match='simple="false"'):
+        light.set_state(doubled, model_params={"body_ipos": np.ones((2, 3))})
 
 
-@pytest.mark.parametrize("task", [Arm(), "go2-joystick", "walker-walk"], ids=str)
+class SimpleArm(Arm):
+    """With a lone sliding body, for which MuJoCo has a rule of its own."""
+
+    xml: str = ARM.replace(' simple="false"', "")
+
+    def randomize(self, key, persistent):
+        return {}
+
+
+@pytest.mark.parametrize("task", [SimpleArm(), "go2-joystick", "walker-walk"])
 def test_mass_constants_match_mj_setconst(task, x64):
     nominal, rng = jaxenv.make(task).mj_model, np.random.default_rng(0)
     model = copy.copy(nominal)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -103,6 +104,40 @@ def test_a_subclass_may_override_a_field_without_an_annotation():
     assert jax.jit(lambda x: env.replace(scale=x).task.scale)(5.0) == 5
 
 
+def test_weights_that_are_not_mentioned_keep_their_values():
+    class Lighter(jaxenv.tasks.Joystick):
+        weights = {"torque": -1.0}  # noqa: RUF012
+
+    env = jaxenv.make("go2-joystick", weights={"torque": -1.0})
+    robot = env.task.robot
+    for task in (Lighter(robot=robot), jaxenv.tasks.Joystick(robot=robot, weights={"torque": -1})):
+        assert jaxenv.make(task).task.weights == env.task.weights
+    env = jaxenv.make(Puck(), extra_terms={"a": jaxenv.Term(lambda *_: 1, -0.25)})
+    assert env.replace(extra_terms=env.task.extra_terms).task.weights["a"] == -0.25
+    with pytest.raises(ValueError, match="has no weight"):
+        jaxenv.make(Puck(), extra_terms=env.task.extra_terms)
+
+
+def test_an_option_may_change_the_set_of_terms():
+    assert dict(jaxenv.make("walker-walk").replace(speed=None).task.weights) == {"stand": 1}
+
+
+def test_fields_may_be_arrays_and_functions_but_not_take_the_cores_names():
+    class Varied(Puck):
+        goal: jax.Array = jnp.array([2.0, 3.0])
+        shape: Callable[[jax.Array], jax.Array] = jnp.prod
+
+        def reward_terms(self, before, now):
+            return {"shaped": self.shape(self.goal)}
+
+    env = jaxenv.make(Varied())
+    assert env.step(env.reset(KEY), STILL).reward == 6
+    with pytest.raises(ValueError, match="Did you mean 'goal'"):
+        Varied(gaol=1)
+    with pytest.raises(TypeError, match="Set substeps"):
+        type("Shadowing", (Puck,), {"__annotations__": {"dt": float}, "dt": 0.1})
+
+
 def test_an_extra_term_brings_its_own_reading_and_keeps_the_rest():
     def height(before, now):
         return now["tip"][2]
@@ -141,6 +176,9 @@ def test_an_extra_term_brings_its_own_reading_and_keeps_the_rest():
         ("walker-walk", {"extra_terms": {"a": jaxenv.Term(lambda _, now: now["upp"])}}, "'up'"),
         ("go2-joystick", {"friction": (1, 2, 3)}, "2 values"),
         ("cartpole-balance", {"swing_up": "no"}, "must be a bool"),
+        ("walker-walk", {"speed": 0}, "To stand, give None"),
+        ("walker-walk", {"weights": {"move": np.inf}}, "finite"),
+        ("walker-walk", {"name": "mine"}, "not an option"),
         (Puck, {}, "Task instance"),
     ],
 )

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +12,7 @@ import pytest
 from toys import KEY, TINY, Puck, assert_same, batch_reset, decode, idle, puck_x
 
 import jaxenv
+from jaxenv.render import film
 from jaxenv.render.painter import Painter
 
 
@@ -205,6 +208,55 @@ def test_ctrl_c_while_encoding_loses_nothing(presses, monkeypatch, tmp_path):
     assert [len(decode(path)[0]) for path in sorted(tmp_path.iterdir())] == [4, 4, 2]
 
 
+def test_a_terminals_ctrl_c_during_the_last_saves_loses_nothing(tmp_path):
+    script = f"""
+import os, signal, time, jax, jax.numpy as jnp, jaxenv
+from jaxenv.render.painter import Painter
+signal.signal(signal.SIGINT, signal.default_int_handler)
+paint, calls = Painter.__call__, []
+def interrupted(*arguments):
+    calls.append(None)
+    if len(calls) == 3:
+        os.killpg(0, signal.SIGINT)  # this process and its ffmpeg, in their own session
+        time.sleep(0.5)
+    return paint(*arguments)
+Painter.__call__ = interrupted
+env = jaxenv.make("cartpole-balance")
+state = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), 2))
+with jaxenv.Recorder(env, ".", frame_stride=1, **{TINY}) as recorder:
+    body = jaxenv.with_recording(jax.vmap(env.step))
+    recorder.add(jax.lax.scan(body, state, jnp.zeros((5, 2, 1)))[1])
+"""
+    command = [sys.executable, "-c", script]
+    assert (
+        b"KeyboardInterrupt"
+        in subprocess.run(command, start_new_session=True, capture_output=True).stderr
+    )
+    assert [len(decode(path)[0]) for path in tmp_path.iterdir()] == [6, 6]
+
+
+def test_an_episode_that_cannot_be_saved_does_not_block_the_others(env, monkeypatch):
+    trace = scan(env, batch_reset(env, 3), 16)[1]
+    lengths = [episode.length for episode in jaxenv.Recording(env, trace).episodes()]
+    monkeypatch.setattr(film, "MOST_BYTES_IN_MEMORY", 4 * 96 * 48 * max(lengths))
+    recorder = jaxenv.Recorder(env, ".", format="gif", **TINY)
+    with pytest.raises(ValueError, match="the limit is"), recorder:
+        recorder.add(trace)
+    assert len(recorder.paths) == sum(length < max(lengths) for length in lengths) > 0
+
+
+def test_a_recorder_follows_changing_choices_of_envs_and_refuses_mixed_ones():
+    env = jaxenv.make(Puck())
+    with jaxenv.Recorder(env, ".", **TINY) as recorder:
+        state, trace = scan(env, batch_reset(env, 3), 2)
+        recorder.add(trace)
+        state, trace = scan(env, state, 3, envs=[1])
+        recorder.add(trace)
+        with pytest.raises(ValueError, match="put the vmap inside"):
+            recorder.add(jax.vmap(jaxenv.with_recording(env.step))(state, np.zeros((3, 1)))[1])
+    assert [len(decode(path)[0]) for path in recorder.paths] == [3, 6, 3]
+
+
 def test_an_episode_has_its_numbers_and_a_plot_of_them(env):
     term = jaxenv.Term(lambda before, now: now.steps, weight=-0.5)
     episode = jaxenv.record(env.replace(extra_terms={"$late": term}), idle, KEY).episode()
@@ -226,7 +278,7 @@ def test_an_episode_has_its_numbers_and_a_plot_of_them(env):
         ({"num_envs": 4, "envs": [1, 1]}, "different indices"),
         ({"num_envs": 4, "envs": 2}, "max_envs"),
         ({"max_envs": 0}, "at least 1"),
-        ({"num_envs": 4096, "num_steps": 10**6}, "the limit is 1"),
+        ({"num_envs": 10**9}, "the limit is 1"),
     ],
 )
 def test_bad_arguments_are_refused(env, options, message):

@@ -251,3 +251,14 @@ def test_without_opengl_one_message_says_what_to_install_before_any_work(monkeyp
     assert list(tmp_path.iterdir()) == []
     with pytest.raises(ValueError, match="shows meshes"):
         jaxenv.with_pixels(env)
+
+
+def test_the_ray_caster_refuses_a_camera_that_it_would_draw_wrongly():
+    class Flat(Puck):
+        def scene(self):
+            spec = super().scene()
+            spec.camera("front").proj = mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC
+            return spec
+
+    with pytest.raises(ValueError, match="not a perspective"):
+        jaxenv.with_pixels(jaxenv.make(Flat()))

@@ -86,11 +86,22 @@ def test_an_unsound_action_diverges_before_it_could_be_clipped(action):
     assert_same((state.obs, state.physics), (start.obs, start.physics))
 
 
-@pytest.mark.parametrize("weight", [np.inf, 1e11])
-def test_an_unsound_reward_diverges(weight):
-    state = steps(jaxenv.autoreset(jaxenv.make(Puck(), weights={"alive": weight})), 1)[1]
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e11])
+def test_an_unsound_reward_diverges(value):
+    env = jaxenv.make(Puck(), extra_terms={"bad": jaxenv.Term(lambda *_: value)})
+    state = steps(jaxenv.autoreset(env), 1)[1]
     assert (state.diverged, state.reward, state.reward_terms["alive"]) == (1, 0, 0)
     assert (state.final.episode_return, state.episode_steps) == (0, 0)
+
+
+def test_observations_stay_finite_even_at_an_unsound_start():
+    class Undefined(Puck):
+        def observe(self, now, key):
+            return now.physics.qvel / now.physics.qvel
+
+    start, state = steps(jaxenv.autoreset(jaxenv.make(Undefined())), 1)
+    assert state.diverged
+    assert np.isfinite([x.obs["policy"] for x in (start, state, state.final)]).all()
 
 
 def test_set_state_moves_readings_and_observations_with_it():
@@ -171,6 +182,8 @@ def test_misuse_is_refused_with_the_remedy(call, message):
         ("reward_terms", 1.0, "a mapping"),
         ("reward_terms", {"a": np.zeros(2)}, r"reward_terms\['a'\] must give shape \(\)"),
         ("observe", {"actor": np.zeros(2)}, "'policy'"),
+        ("observe", {"policy": {"a": 1.0}}, "flat mapping"),
+        ("randomize", None, "a mapping"),
         ("control", np.zeros(2), r"control must give shape \(1,\)"),
         ("terminated", np.zeros(2), r"terminated must give shape \(\)"),
         ("begin", jaxenv.Start(), "Buffers"),

@@ -160,9 +160,14 @@ def test_the_seed_decides_the_weights_and_videos_and_evaluations_do_not(run, env
 
 
 def test_a_run_remembers_its_transforms(env):
-    env = jaxenv.with_pixels(env, width=4, height=4, camera=jaxenv.Camera(track="cart"))
-    env = jaxenv.repeat_action(jaxenv.stack_observations(env, 2), 3)
-    assert jaxenv.load_run(jaxenv.train(env, SMALL, total_steps=1, **QUIET).folder).env == env
+    stacked = jaxenv.stack_observations(env, 2)
+    env = jaxenv.autoreset(jaxenv.repeat_action(stacked, 3))
+    folder = jaxenv.train(env, SMALL, total_steps=1, **QUIET).folder
+    assert jaxenv.load_run(folder).env == env
+    with pytest.raises(ValueError, match="repeat_action"):
+        jaxenv.load_run(folder, env=stacked)
+    with pytest.raises(ValueError, match="not pixels"):
+        jaxenv.train(jaxenv.with_pixels(env))
 
 
 def test_a_run_of_the_users_own_code_asks_for_it(env):

@@ -80,8 +80,20 @@ def test_each_overlay_shows_its_own_step_and_env(recording, monkeypatch):
             {"step": t, "reward": 1, "return": t, "x": x, "alive": 1}
             for t, x in enumerate(episode.qpos[:, 0])
         ]
-        assert shown == [dict.fromkeys(paid[0], 0), *paid[1:]]
+        assert_same(shown, [dict.fromkeys(paid[0], 0) | {"x": np.nan}, *paid[1:]])
         assert (frames != plain).any(axis=(1, 2, 3)).all()
+
+
+def test_an_overlay_tells_a_term_from_a_metric_of_the_same_name(monkeypatch):
+    shown = []
+    monkeypatch.setattr(
+        overlay, "with_overlay", lambda frame, values: (shown.append(values), frame)[1]
+    )
+    terms = dict.fromkeys(("reward", "success"), jaxenv.Term(lambda *_: 5))
+    episode = jaxenv.record(jaxenv.make(Puck(), extra_terms=terms), idle, KEY).episode()
+    episode.frames(overlay=list(terms), **TINY)
+    expected = {"step": 1, "reward": 11, "return": 11, "term/reward": 5, "term/success": 5}
+    assert shown[1] == expected | {"metric/success": 0}
 
 
 def test_a_gif_has_every_frame_at_the_right_pace(recording):
@@ -120,13 +132,13 @@ jaxenv.record(env, jaxenv.random_policy(env), jax.random.key(0)).save(".", name=
 
 
 @pytest.mark.parametrize(
-    "name", ["../../up", "-y $(x); `y`", "a/b\\c:d\0", "é" * 500, "", ".", "%03d"]
+    "name", ["../../up", "-y $(x); `y`", "a/b\\c:d\0", "é" * 500, "", ".", "%03d", 7]
 )
 def test_any_name_is_safe(recording, name, tmp_path):
     paths = recording.save("out: 100%", name=name, only="failure", **TINY)
     assert [path.absolute() for path in paths] == sorted(tmp_path.rglob("*.mp4"))
     assert all(path.parent == Path("out: 100%") for path in paths)
-    assert re.fullmatch(r"\w[\w-]*", safe_name(name))
+    assert re.fullmatch(r"\w[\w-]*", safe_name(str(name)))
     assert len(decode(paths[0].absolute())[0]) > 1
 
 
@@ -187,6 +199,7 @@ def test_show_embeds_the_video_in_a_notebook(episode, monkeypatch):
         ({"fps": 0}, "positive"),
         ({"frame_stride": 0}, "at least 1"),
         ({"overlay": ["alvie"]}, "Did you mean 'alive'"),
+        ({"overlay": 1}, "True or a list"),
         ({"only": "successes"}, "Did you mean 'success'"),
         ({"mode": "depth"}, "episode.frames"),
         ({"renderer": "gl"}, "opengl"),
@@ -208,6 +221,10 @@ def test_other_bad_requests_are_refused_before_drawing(recording, episode):
             jaxenv.Recorder(recording.env, folder)
     with pytest.raises(ValueError, match=r"ends in \.mp4"):
         episode.save("videos")
+    with pytest.raises(ValueError, match="takes a folder"):
+        recording.save("walk.gif")
+    with pytest.raises(ValueError, match="leave out fps"):
+        episode.frames(fps=3)
     with pytest.raises(ValueError, match="the limit is 2"):
         episode.frames(width=4096, height=4096, camera=["top"] * 8)
     with pytest.raises(ValueError, match=r"metrics\['success'\]"):

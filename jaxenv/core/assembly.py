@@ -1,25 +1,42 @@
-"""Readies a task to run: builds its scene and gives each reward term a weight."""
+"""Readies a task to run: applies options, builds its scene and weighs each reward term."""
 
 import functools
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import mujoco
 
 from jaxenv.core import hooks
-from jaxenv.core.config import pin, watched
+from jaxenv.core.config import Config, pin, watched
 from jaxenv.core.task import Task
 from jaxenv.core.tree import strongly_typed
 from jaxenv.physics import Reading, Scene
 from jaxenv.physics.names import check_names
 
 
-def assemble(task: Task) -> tuple[Task, Scene]:
+def assemble(original: Task, options: Mapping[str, Any]) -> tuple[Task, Scene]:
+    if "name" in options:
+        raise ValueError(
+            "name is not an option: it says which task this is, and picks its presets."
+        )
+    task = original.replace(**options)
     if task._attachment is None:
         task = _with_scene(task)
     terms = jax.eval_shape(_raw_terms, task, jax.random.key(0))
-    check_names("reward term", task.weights, terms)
-    unweighted = {name: 1.0 for name in terms if name not in task.weights}
-    return task.replace(weights=unweighted), task._attachment
+
+    inherited = {}
+    for base in reversed(type(task).__mro__[1:]):
+        inherited.update(vars(base).get("weights", {}))
+    # An option or a subclass may do away with a term, and its old weight is then no typing error.
+    outdated = set(inherited if original._attachment is None else original.weights)
+    check_names(
+        "reward term", set(task.weights) - (outdated - set(options.get("weights", ()))), terms
+    )
+    weights = {**inherited, **type(task).weights, **task.weights}
+    return Config.replace(
+        task, weights={name: weights.get(name, 1.0) for name in terms}
+    ), task._attachment
 
 
 def _with_scene(task: Task) -> Task:

@@ -1,5 +1,6 @@
 """Frozen configurations whose float fields are pytree leaves and whose other fields are static."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -41,10 +42,21 @@ class Config:
         overridden = {name: inherited[name].type for name in vars(cls) if name in inherited}
         cls.__annotations__ = overridden | inspect.get_annotations(cls)
         for name in cls.__annotations__:
-            if isinstance(vars(cls).get(name), dict):
-                setattr(cls, name, FrozenDict(vars(cls)[name]))
+            default = vars(cls).get(name)
+            if isinstance(default, dict):
+                setattr(cls, name, FrozenDict(default))
+            elif isinstance(default, list | np.ndarray | jax.Array):
+                setattr(
+                    cls,
+                    name,
+                    dataclasses.field(default_factory=functools.partial(copy.copy, default)),
+                )
         dataclasses.dataclass(cls, frozen=True, kw_only=True)
         jax.tree_util.register_pytree_with_keys(cls, _flatten, functools.partial(_unflatten, cls))
+
+    def __new__(cls, *_: Any, **values: Any) -> Self:
+        check_names("option", values, annotations(cls))
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for name, annotation in annotations(type(self)).items():
@@ -54,7 +66,6 @@ class Config:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        check_names("option", changes, annotations(type(self)))
         for name in self._pinned & set(changes):
             refuse_traced(name, changes[name])
         changed = dataclasses.replace(typing.cast(Any, self), **changes)
@@ -83,6 +94,8 @@ def _watching_class(cls: Any) -> Any:
         value = object.__getattribute__(self, name)
         if name in annotations(cls):
             refuse_traced(name, value)
+            if isinstance(value, np.ndarray | jax.Array):
+                raise TypeError(f"{name} builds the scene, so it must be a tuple, not an array.")
             object.__getattribute__(self, "_reads").add(name)
         return value
 
@@ -121,6 +134,8 @@ def _is_numeric(annotation: Any) -> bool:
         return True
     if isinstance(annotation, type) and issubclass(annotation, Config):
         return True
+    if typing.get_origin(annotation) is Callable:
+        return False
     return any(_is_numeric(argument) for argument in typing.get_args(annotation))
 
 

@@ -64,8 +64,11 @@ class Env:
         return copy.copy(self.task.model)
 
     def replace(self, *, engine: str | None = None, **options: Any) -> Self:
-        """A copy with another engine or other task fields. Float fields may be traced."""
-        task, scene = assemble(self.task.replace(**options))
+        """A copy with another engine or other task fields. Float fields may be traced.
+
+        The transforms stay, so under `repeat_action`, `episode_length=` counts the task's steps.
+        """
+        task, scene = assemble(self.task, options)
         chosen = make_engine(self.engine if engine is None else engine, scene, task.substeps)
         return type(self)(task, dataclasses.replace(self._layers, engine=chosen))
 
@@ -107,7 +110,8 @@ class Env:
             qpos: the whole (nq,) array, or positions for some joints by name.
             qvel: the whole (nv,) array, or velocities for some joints by name.
             buffers: a whole `Buffers`, such as `state.buffers.replace(...)`.
-            model_params: whole `MjModel` fields, merged into `state.model_params`.
+            model_params: whole `MjModel` fields, merged into `state.model_params`. An env that
+                resets takes only the fields that its task randomises.
         """
         refuse_batch("env.set_state", state)
         physics = self._layers.engine.scene.assign(state.physics, qpos=qpos, qvel=qvel)
@@ -115,9 +119,14 @@ class Env:
             physics = physics.replace(qacc_warmstart=zeros_like(physics.qacc_warmstart))
         if buffers is not None:
             state = state.replace(buffers=conform("buffers", buffers, like=state.buffers))
-        params = {**state.model_params, **(model_params or {})}
-        state = state.replace(physics=physics, model_params=params)
-        return _refresh(self, self._checked_params(state))
+        state = self._checked_params(
+            state.replace(
+                physics=physics, model_params={**state.model_params, **(model_params or {})}
+            )
+        )
+        # A step copies the fields into `final`, and `scan` needs them there beforehand.
+        final = state.final.replace(model_params=state.model_params.copy(state.final.model_params))
+        return _refresh(self, state.replace(final=final))
 
     def _checked_params(self, state: State) -> State:
         return state.replace(

@@ -27,7 +27,9 @@ def begin(
     return View(
         physics=scene.assign(scene.at_rest(), qpos=start.qpos, qvel=start.qvel),
         buffers=strongly_typed(start.buffers),
-        model_params=scene.model_params(task.randomize(model_key, persistent)),
+        model_params=scene.model_params(
+            _mapping(task, "randomize", task.randomize(model_key, persistent))
+        ),
         persistent=persistent,
         action=jnp.zeros(task.action_size),
         steps=jnp.zeros((), jnp.int32),
@@ -78,8 +80,9 @@ def blank_terms_and_metrics(task: Task, now: View) -> tuple[Arrays, Arrays]:
 def observe(task: Task, now: View, key: jax.Array) -> Arrays:
     obs = task.observe(now, key)
     groups = dict(obs) if isinstance(obs, Mapping) else {"policy": obs}
-    if "policy" not in groups:
-        raise _wrong(task, "observe", "an array, or a mapping with 'policy'", str(list(groups)))
+    if "policy" not in groups or any(isinstance(group, Mapping) for group in groups.values()):
+        expected = "an array, or a flat mapping of arrays with 'policy'"
+        raise _wrong(task, "observe", expected, str(jax.tree.map(jnp.shape, groups)))
     return FrozenDict(strongly_typed({name: jnp.asarray(x) for name, x in groups.items()}))
 
 

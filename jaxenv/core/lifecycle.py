@@ -56,7 +56,7 @@ def begin(task: Task, engine: Engine, key: jax.Array, persistent: Any, where: ja
     terms, metrics = hooks.blank_terms_and_metrics(task, now)
     return State(
         **fields(now, _VIEWED),
-        obs=hooks.observe(task, now, keys.observe),
+        obs=without_unsound(hooks.observe(task, now, keys.observe)),
         reward=jnp.zeros(()),
         reward_terms=terms,
         metrics=metrics,
@@ -119,7 +119,8 @@ def refresh(task: Task, engine: Engine, state: State) -> State:
     """Makes the readings and observations follow a state that was edited."""
     physics = engine.read(state.physics, state.model_params, where=jnp.ones((), bool))
     state = state.replace(physics=physics)
-    return state.replace(obs=hooks.observe(task, view(engine, state), _Keys.of(state.key).refresh))
+    obs = hooks.observe(task, view(engine, state), _Keys.of(state.key).refresh)
+    return state.replace(obs=without_unsound(obs))
 
 
 def view(engine: Engine, state: State) -> View:

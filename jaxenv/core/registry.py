@@ -41,5 +41,5 @@ def make(task: str | Task, *, engine: str = "auto", **options: Any) -> Env:
         task = registered(task)
     if not isinstance(task, Task):
         raise TypeError(f"make takes a task's name or a Task instance, not {task!r}.")
-    task, scene = assemble(task.replace(**options))
+    task, scene = assemble(task, options)
     return Env(task, Layers(make_engine(engine, scene, task.substeps)))

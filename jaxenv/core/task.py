@@ -1,6 +1,8 @@
 """A task is a scene and a few hooks. Only the core resets and steps."""
 
 import dataclasses
+import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -11,7 +13,7 @@ import numpy as np
 from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
-from jaxenv.core.config import Config, check_count, coerce_float
+from jaxenv.core.config import Config, annotations, check_count, coerce_float
 from jaxenv.core.marker import Marker
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
@@ -51,7 +53,7 @@ class Task(Config):
         name: the registered name, which selects training presets and labels files.
         episode_length: the time limit, in control steps.
         substeps: physics steps per control step.
-        weights: the reward terms' weights; a term left out weighs 1.
+        weights: the reward terms' weights; a term left out has its class's, or else 1.
         extra_terms: reward terms beyond those of `reward_terms`.
     """
 
@@ -60,6 +62,15 @@ class Task(Config):
     substeps: int = 1
     weights: Mapping[str, float] = FrozenDict()
     extra_terms: Mapping[str, Term] = FrozenDict()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        taken = {*dir(Task), "engine"} - {*annotations(Task), "action_size"}
+        for name in taken & set(inspect.get_annotations(cls)):
+            hint = " Set substeps and the scene's timestep instead." if name == "dt" else ""
+            raise TypeError(
+                f"{cls.__name__} cannot have a field {name!r}: jaxenv uses that name.{hint}"
+            )
+        super().__init_subclass__(**options)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +84,11 @@ class Task(Config):
             if term.weight is not None:
                 weights.setdefault(name, coerce_float(f"The weight of {name!r}", term.weight))
                 terms[name] = dataclasses.replace(term, weight=None)
+            elif name not in weights:
+                raise ValueError(f"extra_terms[{name!r}] has no weight: give it one in weights=.")
+        for name, weight in weights.items():
+            if isinstance(weight, float) and math.isinf(weight):
+                raise ValueError(f"The weight of {name!r} must be finite.")
         vars(self).update(weights=FrozenDict(weights), extra_terms=FrozenDict(terms))
 
     def replace(self, **changes: Any) -> Self:
@@ -82,7 +98,8 @@ class Task(Config):
             raise TypeError("weights and extra_terms must be mappings, by the terms' names.")
         if "extra_terms" in changes:
             changes["extra_terms"] = {**self.extra_terms, **terms}
-        kept = {name: weight for name, weight in self.weights.items() if name not in terms}
+        reweighed = {name for name in terms if getattr(terms[name], "weight", None) is not None}
+        kept = {name: weight for name, weight in self.weights.items() if name not in reweighed}
         return super().replace(weights={**kept, **weights}, **changes)
 
     @property

@@ -67,15 +67,21 @@ def _same_kind(source: Any, target: Any) -> bool:
 
 def is_sound(tree: Any) -> jax.Array:
     """Whether every float in `tree` is finite and no larger than `LARGEST_SOUND_VALUE`."""
-    floats = [x.ravel() for x in jax.tree.leaves(tree) if jnp.issubdtype(x.dtype, jnp.floating)]
+    floats = [x.ravel() for x in jax.tree.leaves(tree) if _is_float(x)]
     return jnp.all(jnp.abs(jnp.concatenate(floats)) <= LARGEST_SOUND_VALUE)
 
 
 def without_unsound(tree: Tree) -> Tree:
     """Zeroes the values that `is_sound` objects to."""
-    return jax.tree.map(
-        lambda x: jnp.where(jnp.abs(x) <= LARGEST_SOUND_VALUE, x, jnp.zeros_like(x)), tree
-    )
+
+    def cleaned(x: jax.Array) -> jax.Array:
+        return jnp.where(jnp.abs(x) <= LARGEST_SOUND_VALUE, x, 0) if _is_float(x) else x
+
+    return jax.tree.map(cleaned, tree)
+
+
+def _is_float(x: jax.Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
 
 
 @jax.custom_batching.custom_vmap

@@ -66,6 +66,8 @@ class PPO(Config):
         for name in given.keys() & {"learning_rate", "clip", "max_grad_norm", "initial_std"}:
             if not 0 < given[name] < math.inf:
                 raise ValueError(f"{name} must be positive and finite, not {given[name]}.")
+        if not math.isfinite(given.get("entropy_bonus", 0)):
+            raise ValueError("entropy_bonus must be finite.")
 
     def _given(self) -> dict[str, Any]:
         settings = dataclasses.asdict(self)
@@ -93,6 +95,10 @@ class _Batch(Struct):
 def create_agent(ppo: Any, env: Env, key: jax.Array) -> Agent:
     """An untrained agent. Its critic reads `obs["critic"]` where the env has that."""
     spec, (actor_key, critic_key) = env.observation_spec, jax.random.split(key)
+    if "pixels" in spec:
+        raise ValueError(
+            "PPO reads obs['policy'], not pixels: train on the env without with_pixels."
+        )
     actor = Head.create(MLP(ppo.hidden, env.action_size, 0.01), "policy", spec, actor_key)
     critic_obs = "critic" if "critic" in spec else "policy"
     critic = Head.create(MLP(ppo.hidden, 1), critic_obs, spec, critic_key)

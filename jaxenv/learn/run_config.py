@@ -1,6 +1,5 @@
 """A run's `config.json`: everything that decided the run, and how to make its env again."""
 
-import dataclasses
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,16 +16,16 @@ from jaxenv.core.task import Task
 from jaxenv.files import replace_text
 from jaxenv.learn.ppo import PPO
 from jaxenv.physics.names import check_name
-from jaxenv.render.camera import Camera
-from jaxenv.transforms.pixels import Pixels, with_pixels
+from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.repeat import repeat_action
 from jaxenv.transforms.stack import Stack, stack_observations
 
 FORMAT_VERSION = 1
 FILE_NAME = "config.json"
 
+_AUTORESET = {"name": "autoreset"}
 _TRANSFORMS: dict[str, Callable[..., Env]] = {
-    transform.__name__: transform for transform in (repeat_action, stack_observations, with_pixels)
+    transform.__name__: transform for transform in (repeat_action, stack_observations, autoreset)
 }
 
 
@@ -112,6 +111,10 @@ def env_of(config: Mapping[str, Any], env: Env | None, engine: str | None) -> En
             f"The run was trained with observations {trained[0]} and {trained[1]} actions, but "
             f"this env has {found[0]} and {found[1]}. Pass the env that it was trained on."
         )
+    if _transforms(autoreset(env))[:-1] != [t for t in config["transforms"] if t != _AUTORESET]:
+        raise ValueError(
+            f"The run was trained with the transforms {config['transforms']}: apply those."
+        )
     return env
 
 
@@ -122,19 +125,13 @@ def ppo_of(config: Mapping[str, Any]) -> PPO:
 def _transforms(env: Env) -> list[dict[str, Any]]:
     layers = layers_of(env)
     calls = [{"name": "repeat_action", "times": layers.repeats}] if layers.repeats > 1 else []
-    for layer in layers.filters:
-        if isinstance(layer, Stack):
-            calls.append({"name": "stack_observations", "count": layer.count})
-        elif isinstance(layer, Pixels):
-            look = dataclasses.asdict(layer.look)
-            calls.append({"name": "with_pixels"} | {k: v for k, v in look.items() if k != "mode"})
-    return calls
+    stacks = (layer for layer in layers.filters if isinstance(layer, Stack))
+    calls += [{"name": "stack_observations", "count": stack.count} for stack in stacks]
+    return [*calls, _AUTORESET] if layers.autoreset else calls
 
 
 def _transformed(env: Env, name: str = "", **arguments: Any) -> Env:
     check_name("transform", name, _TRANSFORMS)
-    if isinstance(arguments.get("camera"), dict):
-        arguments["camera"] = Camera(**arguments["camera"])
     return _TRANSFORMS[name](env, **arguments)
 
 

@@ -133,6 +133,13 @@ class Scene:
             check_name("model parameter", field, MODEL_PARAMS)
             shape = getattr(self.model, field).shape
             params[field] = _shaped(f"model_params[{field!r}]", value, shape)
+        simple = np.flatnonzero((self.model.body_simple > 0) & (self.model.body_dofnum > 0))
+        if "body_ipos" in params and simple.size:
+            names = [self.model.body(body).name or int(body) for body in simple]
+            raise ValueError(
+                f"body_ipos cannot vary, since MuJoCo has compiled the bodies {names} with their "
+                'centres of mass fixed. Give them simple="false" in the scene.'
+            )
         return FrozenDict(params)
 
 

@@ -7,6 +7,8 @@ import dataclasses
 import functools
 import os
 import threading
+from collections.abc import Callable
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -83,13 +85,8 @@ class _Simulator:
         # A Batch remembers whatever is not overwritten, and a pure function must not.
         self._time[:], self._inputs[chosen], batch.warning[:] = 0, inputs[chosen], 0
         failed = self._set_params(params, chosen) if self._params else []
-        try:
-            if steps:
-                batch.step(ids, steps, stage=_POSITION_AND_VELOCITY)
-            else:
-                batch.forward(ids, stage=_POSITION_AND_VELOCITY)
-        except SimulationError as error:
-            failed += error.ids.tolist()
+        advance = functools.partial(batch.step, nstep=steps) if steps else batch.forward
+        failed += _failures(advance, ids, stage=_POSITION_AND_VELOCITY)
         # MuJoCo resets a simulation that blows up: only its warning counts tell.
         if batch.warning.any():
             failed += np.flatnonzero(batch.warning.any(axis=(1, 2))).tolist()
@@ -103,7 +100,7 @@ class _Simulator:
             out[failed] = np.nan
 
     def _set_params(self, params: np.ndarray, chosen: slice | np.ndarray) -> list[int]:
-        """Derives constants again in the rows that changed. Returns those that are not finite."""
+        """Derives constants again in the rows that changed. Returns those in which that fails."""
         if self._constants_from is None:
             self._constants_from = np.full_like(params, np.nan)
         differs = params[chosen] != self._constants_from[chosen]
@@ -112,12 +109,21 @@ class _Simulator:
         stale = np.arange(len(params))[chosen][differs.any(axis=1)]
         is_finite = np.isfinite(params[stale]).all(axis=1)
         ids = stale[is_finite]
-        self._constants_from[ids] = np.nan  # in case set_const raises
         for columns, values in self._params:
             values[ids] = params[ids, columns]
-        self._batch.set_const(ids)
+        failed = stale[~is_finite].tolist() + _failures(self._batch.set_const, ids)
         self._constants_from[ids] = params[ids]
-        return stale[~is_finite].tolist()
+        self._constants_from[failed] = np.nan
+        return failed
+
+
+def _failures(call: Callable[..., None], *arguments: Any, **options: Any) -> list[int]:
+    """The simulations in which MuJoCo raises an error; the others run to their end."""
+    try:
+        call(*arguments, **options)
+    except SimulationError as error:
+        return error.ids.tolist()
+    return []
 
 
 _simulator = functools.lru_cache(maxsize=8)(_Simulator)

@@ -50,11 +50,7 @@ class Film:
         self._fps = 1 / (dt * self._stride) if fps is None else float(coerce_float("fps", fps))
         if not 0 < self._fps < math.inf:
             raise ValueError(f"fps must be positive, not {fps}.")
-        self._overlay = _overlaid_names(overlay)
-        if self._overlay:
-            metrics = jax.eval_shape(env.reset, jax.random.key(0)).metrics
-            known = (*_ALWAYS_OVERLAID, *task.weights, *metrics)
-            check_names("reward term or metric", self._overlay, known)
+        self._overlay = _overlaid(env, overlay)
 
         cameras = options.pop("camera", None)
         cameras = cameras if isinstance(cameras, list | tuple) else [cameras]
@@ -135,7 +131,9 @@ class Film:
         if self._overlay:
             from jaxenv.render.overlay import with_overlay
 
-            return with_overlay(image, {name: clip.values[name][index] for name in self._overlay})
+            return with_overlay(
+                image, {label: clip.values[key][index] for label, key in self._overlay.items()}
+            )
         return image
 
     def _schedule(self, clip: Clip) -> list[int]:
@@ -161,7 +159,21 @@ def _layout(tiles: int) -> tuple[int, int]:
     return math.ceil(tiles / columns), columns
 
 
-def _overlaid_names(overlay: Any) -> tuple[str, ...]:
-    if overlay is None or isinstance(overlay, bool):
-        return _ALWAYS_OVERLAID if overlay else ()
-    return (*_ALWAYS_OVERLAID, *([overlay] if isinstance(overlay, str) else overlay))
+def _overlaid(env: Env, overlay: Any) -> dict[str, str]:
+    """Each line's label, and its key in `Clip.values`. A name with two meanings gets both."""
+    if overlay is None or overlay is False:
+        return {}
+    names = [] if overlay is True else [overlay] if isinstance(overlay, str) else overlay
+    if not isinstance(names, list | tuple):
+        raise TypeError(f"overlay must be True or a list of terms and metrics, not {overlay!r}.")
+    state = jax.eval_shape(env.reset, jax.random.key(0))
+    kinds = {"term": state.reward_terms, "metric": state.metrics}
+    check_names(
+        "reward term or metric", names, (*_ALWAYS_OVERLAID, *kinds["term"], *kinds["metric"])
+    )
+    lines = {name: name for name in _ALWAYS_OVERLAID}
+    for name in names:
+        keys = [f"{kind}/{name}" for kind, known in kinds.items() if name in known]
+        is_unique = len(keys) == 1 and name not in _ALWAYS_OVERLAID
+        lines |= {name if is_unique else key: key for key in keys}
+    return lines

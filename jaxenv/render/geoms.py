@@ -52,7 +52,7 @@ def visible_ids(model: mujoco.MjModel) -> np.ndarray:
 
 def has_meshes(model: mujoco.MjModel) -> bool:
     types = set(model.geom_type[visible_ids(model)].tolist())
-    return not types <= {*SHAPES, HEIGHTFIELD}
+    return bool(model.nflex or model.nskin) or not types <= {*SHAPES, HEIGHTFIELD}
 
 
 def has_textures(model: mujoco.MjModel) -> bool:

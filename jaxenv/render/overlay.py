@@ -30,6 +30,8 @@ def with_overlay(frame: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
 
 
 def _formatted(value: Any) -> str:
+    if np.isnan(value).all():
+        return "-"
     is_count = np.issubdtype(value.dtype, np.integer)
     return " ".join(str(x) if is_count else f"{x:.{3 if abs(x) < 10 else 1}f}" for x in value.flat)
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxenv.core.task import Task
 from jaxenv.physics.names import check_name
 from jaxenv.physics.poses import Poses, place
-from jaxenv.render.camera import check_camera
+from jaxenv.render.camera import CameraChoice, check_camera, model_camera
 from jaxenv.render.geoms import has_meshes, has_textures
 from jaxenv.render.picture import Look, picture
 
@@ -24,8 +24,8 @@ class Painter:
         check_camera(model, look.camera)
         self._task, self._look, self._data = task, look, mujoco.MjData(model)
         if renderer == "raycast":
-            refuse_meshes(model, "Use renderer='opengl'.")
-        needs_opengl = has_meshes(model) or has_textures(model)
+            check_castable(model, look.camera, "Use renderer='opengl'.")
+        needs_opengl = _uncastable(model, look.camera) or has_textures(model)
         self._opengl = None
         if renderer == "opengl" or (renderer == "auto" and needs_opengl):
             from jaxenv.render.opengl import opengl_renderer
@@ -39,11 +39,22 @@ class Painter:
         return np.asarray(_ray_cast(self._task, poses, buffers, self._look))
 
 
-def refuse_meshes(model: mujoco.MjModel, remedy: str) -> None:
+def check_castable(model: mujoco.MjModel, camera: CameraChoice, remedy: str) -> None:
+    check_camera(model, camera)
+    if obstacle := _uncastable(model, camera):
+        raise ValueError(f"The ray caster cannot draw this, since {obstacle}. {remedy}")
+
+
+def _uncastable(model: mujoco.MjModel, camera: CameraChoice) -> str | None:
     if has_meshes(model):
-        raise ValueError(
-            f"The ray caster draws primitive shapes, but this scene shows meshes. {remedy}"
-        )
+        return "the scene shows meshes"
+    index = model_camera(model, camera)
+    if (
+        index is not None
+        and model.cam_projection[index] != mujoco.mjtProjection.mjPROJ_PERSPECTIVE.value
+    ):
+        return "the camera is not a perspective one"
+    return None
 
 
 @functools.partial(jax.jit, static_argnames="look")

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+_NARROWEST = 1e-12  # a margin of zero gives a hard indicator, not NaN
+
 
 def tolerance(
     x: ArrayLike,
@@ -18,7 +20,7 @@ def tolerance(
     at_margin: float = 0.1,
 ) -> jax.Array:
     """1 for `x` in [low, high], falling to `at_margin` at `margin` outside and on toward 0."""
-    excess = jnp.abs(x - jnp.clip(x, low, high)) / margin
+    excess = jnp.abs(x - jnp.clip(x, low, high)) / jnp.maximum(margin, _NARROWEST)
     if falloff == "gaussian":
         return jnp.exp(math.log(at_margin) * excess**2)
     drop = {"linear": excess, "quadratic": excess**2}[falloff]

@@ -75,11 +75,13 @@ class Episode:
         return {name: np.asarray(x) for name, x in self._steps.metrics.items()}
 
     def frames(self, **options: Any) -> np.ndarray:
-        """The frames (n, height, width, 3) that `save` would encode, given the same options.
+        """The frames (n, height, width, 3) that `save` would encode, with its drawing options.
 
         With `frame_stride=1`, n is `length + 1`. `mode="depth"` and `mode="segmentation"` give
         (n, height, width), as in `jaxenv.draw`.
         """
+        if unused := sorted({"fps", "format"} & set(options)):
+            raise ValueError(f"Frames are not a video, so leave out {' and '.join(unused)}.")
         return self._film(options).array([self.clip()])
 
     def save(self, path: PathLike, *, overwrite: bool = False, **options: Any) -> Path:
@@ -113,12 +115,14 @@ class Episode:
         return plot_series({name: (seconds, y) for name, y in series.items()}, "time (s)")
 
     def clip(self) -> Clip:
-        """Per-frame data. The first frame precedes the first step, so it has earned nothing."""
+        """Per-frame data. The first frame precedes the first step, so it has no metrics."""
         steps = self._steps
         first = jax.tree.map(lambda x: x[:1], steps.before)
         moments = jax.tree.map(lambda *parts: np.concatenate(parts), first, steps.after)
-        values = {"reward": self.rewards} | self.metrics | self.reward_terms
-        values = {name: np.concatenate([np.zeros_like(x[:1]), x]) for name, x in values.items()}
+        earned = {"reward": self.rewards} | {f"term/{k}": x for k, x in self.reward_terms.items()}
+        values = {name: np.append(0, x).astype(x.dtype) for name, x in earned.items()}
+        for name, x in self.metrics.items():
+            values[f"metric/{name}"] = np.concatenate([np.full_like(x[:1], np.nan), x])
         values["step"] = np.append(steps.episode_steps[0] - 1, steps.episode_steps)
         earlier = steps.episode_return[0] - steps.reward[0]
         values["return"] = np.append(earlier, steps.episode_return)

@@ -12,8 +12,8 @@ from jaxenv.core.layers import Filter
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
 from jaxenv.physics import Engine
-from jaxenv.render.camera import CameraChoice, check_camera
-from jaxenv.render.painter import Painter, refuse_meshes
+from jaxenv.render.camera import CameraChoice
+from jaxenv.render.painter import Painter, check_castable
 from jaxenv.render.picture import Look, picture
 
 
@@ -82,8 +82,8 @@ def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> A
 
 
 def _check_traceable(task: Task, look: Look) -> None:
-    check_camera(task.model, look.camera)
-    refuse_meshes(task.model, "Show primitives instead: move the meshes to geom group 3 or above.")
+    remedy = "Use a perspective camera, and hide meshes by moving them to geom group 3 or above."
+    check_castable(task.model, look.camera, remedy)
 
 
 @functools.partial(jax.jit, static_argnames=("engine", "look"))

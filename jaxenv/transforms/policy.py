@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, check_env
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.tree import Struct, conform, select, strongly_typed
 
@@ -26,6 +26,7 @@ class _RandomPolicy(Struct):
 
 def random_policy(env: Env) -> Policy:
     """A policy whose actions are uniform in [-1, 1]."""
+    check_env(env)
     return _RandomPolicy(env.action_size)
 
 
@@ -58,7 +59,10 @@ def act(env: Env, policy: Policy, actors: Actors, blank_memory: Any) -> tuple[Ac
         if blank_memory is None:
             action, memory = policy(actor.state.obs, policy_key), None
         else:
-            action, memory = policy(actor.state.obs, policy_key, actor.memory)
+            result = policy(actor.state.obs, policy_key, actor.memory)
+            if not isinstance(result, tuple) or len(result) != 2:
+                raise TypeError("Given memory=, the policy must return (action, memory).")
+            action, memory = result
         state = env.step(actor.state, action)
         blank = conform("memory", blank_memory, like=actor.memory)
         memory = select(state.done, blank, conform("memory", memory, like=actor.memory))

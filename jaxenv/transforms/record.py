@@ -51,7 +51,9 @@ def record(
         raise ValueError("Give episodes_per_env or num_steps, not both.")
     kept = choose_envs(num_envs, envs, max_envs)
     _refuse_oversize(env, num_steps, len(kept))
-    run = compiled(_record, policy, num_envs=num_envs, num_steps=num_steps, quota=quota, kept=kept)
+    run = compiled(
+        _record, policy, num_envs=num_envs, num_steps=num_steps, quota=quota, kept=tuple(kept)
+    )
     return Recording(env, run(env, as_key(key), memory))
 
 

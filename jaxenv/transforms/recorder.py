@@ -16,6 +16,7 @@ from jaxenv.transforms.recording import (
     Outcome,
     check_outcome,
     cut,
+    file_stem,
     has_outcome,
     live_steps,
     save_episode,
@@ -47,11 +48,11 @@ class Recorder:
         self._film = Film(env, **options)
         self._film.check_video()
         self._env, self._folder = env, writable_folder(folder)
-        self._name, self._only, self._overwrite = name, only, overwrite
+        self._name, self._only, self._overwrite = file_stem(env, name), only, overwrite
         self._running: dict[int, Trace] = {}
         self._counts: collections.Counter[int] = collections.Counter()
         self._unsaved: collections.deque[Episode] = collections.deque()
-        self._is_open = False
+        self._is_open = self._was_interrupted = False
         self.paths: list[Path] = []
 
     def __enter__(self) -> Self:
@@ -67,9 +68,8 @@ class Recorder:
                 trace = jax.tree.map(lambda array: array[None], jax.device_get(trace))
             for env, steps in live_steps(trace):
                 if env in self._running:
-                    steps = jax.tree.map(
-                        lambda *parts: np.concatenate(parts), self._running.pop(env), steps
-                    )
+                    steps = jax.tree.map(lambda *x: np.concatenate(x), self._running[env], steps)
+                    del self._running[env]
                 pieces = cut(steps)
                 if pieces and not (steps.terminated[-1] or steps.truncated[-1]):
                     self._running[env] = pieces.pop()
@@ -91,11 +91,22 @@ class Recorder:
             self._unsaved.append(episode)
 
     def _save_queued(self) -> None:
-        # An episode leaves the queue only once its file exists, so an interrupted one is redone.
+        """Saves all that can be saved, and only then raises the first failure."""
+        failures = []
         while self._unsaved:
-            with deferred_interrupt():
-                episode = self._unsaved[0]
-                self.paths.append(
-                    save_episode(episode, self._film, self._folder, self._name, self._overwrite)
-                )
+            # An episode leaves the queue once it is dealt with, so an interrupted one is redone.
+            with deferred_interrupt() as interrupt:
+                try:
+                    self.paths.append(
+                        save_episode(
+                            self._unsaved[0], self._film, self._folder, self._name, self._overwrite
+                        )
+                    )
+                except Exception as error:
+                    if interrupt.is_set() and not self._was_interrupted:
+                        self._was_interrupted = True  # a terminal's Ctrl-C stops ffmpeg too
+                        continue
+                    failures.append(error)
                 self._unsaved.popleft()
+        if failures:
+            raise failures[0]

@@ -69,12 +69,17 @@ class Recording(Struct):
             The paths written, in the order of `episodes()`.
         """
         film, episodes = Film(self.env, **options), self.episodes(only)
-        film.check_video()
+        if Path(folder).suffix.lower() in (".mp4", ".gif") and not Path(folder).is_dir():
+            raise ValueError(
+                f"Recording.save takes a folder, not {str(folder)!r}. To name one file, use "
+                "recording.episode().save."
+            )
+        clips = [episode.clip() for episode in episodes]
+        film.check_video(clips if grid else sorted(clips, key=lambda clip: len(clip.qpos))[-1:])
         folder = writable_folder(folder)
         if not grid:
             return [save_episode(episode, film, folder, name, overwrite) for episode in episodes]
         path = folder / f"{file_stem(self.env, name)}_grid{film.suffix}"
-        clips = [episode.clip() for episode in episodes]
         return [film.save(clips, path, overwrite)] if clips else []
 
 
@@ -87,7 +92,7 @@ def save_episode(
 
 
 def file_stem(env: Env, name: str | None) -> str:
-    return safe_name(env.task.name or type(env.task).__name__ if name is None else name)
+    return safe_name(env.task.name or type(env.task).__name__ if name is None else str(name))
 
 
 def check_outcome(env: Env, only: str | None) -> None:
@@ -116,7 +121,14 @@ def live_steps(trace: Trace) -> Iterator[tuple[int, Trace]]:
             "outside it, and use jaxenv.repeat_action for several steps."
         )
     for column, env in enumerate(trace.envs):
-        yield env, _take(trace, (trace.is_live[:, column], column))
+        steps = _take(trace, (trace.is_live[:, column], column))
+        counts = steps.episode_steps
+        if ((np.diff(counts) != 1) & (counts[1:] != 1)).any():
+            raise ValueError(
+                "These steps do not follow one another. For a batch, put the vmap inside: "
+                "with_recording(jax.vmap(env.step))."
+            )
+        yield env, steps.replace(envs=(env,))
 
 
 def cut(steps: Trace) -> list[Trace]:

@@ -69,7 +69,7 @@ def with_recording(
     @functools.wraps(step_fn)
     def body(carry: Any, x: Any) -> tuple[Any, Any]:
         before, result = _state_in(carry), step_fn(carry, x)
-        kept = choose_envs(len(jnp.atleast_1d(before.reward)), envs, max_envs)
+        kept = tuple(choose_envs(len(jnp.atleast_1d(before.reward)), envs, max_envs))
         if isinstance(result, State):
             return result, trace_step(before, result, kept)
         carry, output = result
@@ -78,20 +78,24 @@ def with_recording(
     return body
 
 
-def choose_envs(count: int, envs: Sequence[int] | None, max_envs: int | None) -> tuple[int, ...]:
-    if envs is not None and np.ndim(envs) != 1:
-        raise TypeError(
-            f"envs must be a sequence of indices, not {envs!r}. For a count use max_envs."
-        )
-    kept = range(count) if envs is None else [check_count("An index in envs", i, 0) for i in envs]
-    if not kept or max(kept) >= count or len(set(kept)) < len(kept):
-        raise ValueError(f"envs must be different indices from 0 to {count - 1}, not {envs}.")
-    return tuple(kept[: None if max_envs is None else check_count("max_envs", max_envs)])
+def choose_envs(count: int, envs: Sequence[int] | None, max_envs: int | None) -> Sequence[int]:
+    kept: Sequence[int] = range(count)
+    if envs is not None:
+        if np.ndim(envs) != 1:
+            raise TypeError(
+                f"envs must be a list of indices, not {envs!r}. For a count use max_envs."
+            )
+        kept = [check_count("An index in envs", index, least=0) for index in envs]
+        if not kept or max(kept) >= count or len(set(kept)) < len(kept):
+            raise ValueError(f"envs must be different indices from 0 to {count - 1}, not {envs}.")
+    return kept[: None if max_envs is None else check_count("max_envs", max_envs)]
 
 
 def trace_step(before: State, after: State, envs: tuple[int, ...]) -> Trace:
     if before.reward.ndim > 1:
-        raise ValueError("Recording takes one batch axis: put with_recording inside outer vmaps.")
+        raise ValueError(
+            f"Recording takes one batch axis, not {before.reward.shape}: flatten the batch."
+        )
     final = after.final
     trace = Trace(
         before=_moment(before),

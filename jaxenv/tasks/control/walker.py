@@ -35,6 +35,11 @@ class Walker(Task):
     substeps: int = 10
     speed: float | None = 1.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.speed, float) and self.speed <= 0:
+            raise ValueError(f"speed must be positive, not {self.speed}. To stand, give None.")
+
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene("walker", timestep=0.0025, friction=_FRICTION)
         torso = add_torso(spec, height=1.3, slides=("rootz", "rootx"))
