@@ -21,13 +21,12 @@ def deferred_interrupt() -> Iterator[threading.Event]:
     handler, hold = signal.getsignal(signal.SIGINT), _Hold()
     is_main_thread = threading.current_thread() is threading.main_thread()
     if handler is not signal.default_int_handler or not is_main_thread:
-        yield handler if isinstance(handler, _Hold) else hold
+        yield hold
         return
     signal.signal(signal.SIGINT, hold)
     try:
         yield hold
     finally:
         signal.signal(signal.SIGINT, handler)
-        # Also in place of an error: a terminal's Ctrl-C stops ffmpeg too, which then fails.
-        if hold.is_set():
-            raise KeyboardInterrupt
+    if hold.is_set():
+        raise KeyboardInterrupt

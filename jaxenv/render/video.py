@@ -1,10 +1,12 @@
 """Encoding frames through mediapy, with a bundled ffmpeg where the system has none that works."""
 
+import contextlib
 import functools
 import itertools
 import shutil
+import signal
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -24,12 +26,27 @@ def encode(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
     arguments = _MP4_ARGUMENTS if codec == "h264" else ()
     writer = mediapy.VideoWriter(path, first.shape[:2], codec=codec, fps=fps, ffmpeg_args=arguments)
     try:
-        with writer:
+        with contextlib.ExitStack() as stack:
+            with _sigint_blocked():
+                stack.enter_context(writer)
             for frame in itertools.chain([first], frames):
                 writer.add_image(frame)
     except BrokenPipeError:
         writer.close()  # ffmpeg has died, and this raises its message
         raise
+
+
+@contextlib.contextmanager
+def _sigint_blocked() -> Iterator[None]:
+    """A program started here inherits the block, so a terminal's Ctrl-C reaches only Python."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @functools.cache

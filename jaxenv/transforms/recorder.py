@@ -52,7 +52,7 @@ class Recorder:
         self._running: dict[int, Trace] = {}
         self._counts: collections.Counter[int] = collections.Counter()
         self._unsaved: collections.deque[Episode] = collections.deque()
-        self._is_open = self._was_interrupted = False
+        self._is_open = False
         self.paths: list[Path] = []
 
     def __enter__(self) -> Self:
@@ -95,7 +95,7 @@ class Recorder:
         failures = []
         while self._unsaved:
             # An episode leaves the queue once it is dealt with, so an interrupted one is redone.
-            with deferred_interrupt() as interrupt:
+            with deferred_interrupt():
                 try:
                     self.paths.append(
                         save_episode(
@@ -103,9 +103,6 @@ class Recorder:
                         )
                     )
                 except Exception as error:
-                    if interrupt.is_set() and not self._was_interrupted:
-                        self._was_interrupted = True  # a terminal's Ctrl-C stops ffmpeg too
-                        continue
                     failures.append(error)
                 self._unsaved.popleft()
         if failures:
