@@ -13,7 +13,10 @@ from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.render.camera import Camera
+from jaxenv.storage.offload import offload, onload
+from jaxenv.storage.snapshot import load_state, save_state
 from jaxenv.transforms.autoreset import autoreset
+from jaxenv.transforms.chunk import step_chunk
 from jaxenv.transforms.episode import Episode
 from jaxenv.transforms.evaluate import Scores, evaluate
 from jaxenv.transforms.pixels import draw, with_pixels
@@ -28,14 +31,19 @@ from jaxenv.transforms.trace import with_recording
 
 if TYPE_CHECKING:
     from jaxenv import testing
+    from jaxenv.learn.grpo import GRPO
     from jaxenv.learn.ppo import PPO
     from jaxenv.learn.run import Run, load_run
-    from jaxenv.learn.train import train
+    from jaxenv.learn.sac import SAC
+    from jaxenv.learn.train import resume, train
+    from jaxenv.learn.videos import Videos
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "GRPO",
     "PPO",
+    "SAC",
     "Camera",
     "Env",
     "Episode",
@@ -51,18 +59,25 @@ __all__ = [
     "Task",
     "Term",
     "Transitions",
+    "Videos",
     "View",
     "autoreset",
     "draw",
     "evaluate",
     "list_tasks",
     "load_run",
+    "load_state",
     "make",
+    "offload",
+    "onload",
     "random_policy",
     "record",
     "repeat_action",
+    "resume",
     "rollout",
+    "save_state",
     "stack_observations",
+    "step_chunk",
     "tasks",
     "testing",
     "train",
@@ -70,7 +85,16 @@ __all__ = [
     "with_recording",
 ]
 
-_LOADED_ON_USE = {"PPO": "ppo", "Run": "run", "load_run": "run", "train": "train"}
+_LOADED_ON_USE = {
+    "GRPO": "grpo",
+    "PPO": "ppo",
+    "SAC": "sac",
+    "Run": "run",
+    "Videos": "videos",
+    "load_run": "run",
+    "resume": "train",
+    "train": "train",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,8 @@ from typing import Literal
 
 PathLike = str | os.PathLike[str]
 
+SCRATCH_PREFIX = ".partial-"
+
 _MOST_NAME_BYTES = 120
 
 
@@ -48,13 +50,20 @@ def claim(path: Path, create: Callable[[Path], None]) -> Path:
 
 
 def write_file(
-    path: Path, write: Callable[[Path], object], if_exists: Literal["number", "replace"]
+    path: Path, write: Callable[[Path], object], if_exists: Literal["number", "replace", "refuse"]
 ) -> Path:
     """Has `write` fill a hidden file, then gives that its name. Returns the name it got."""
     with _scratch_beside(path) as scratch:
         write(scratch)
         if if_exists == "number":
             path = claim(path, lambda candidate: candidate.touch(exist_ok=False))
+        elif if_exists == "refuse":
+            try:
+                path.touch(exist_ok=False)
+            except FileExistsError:
+                raise FileExistsError(
+                    f"{str(path)!r} exists. Choose another name, or pass overwrite=True."
+                ) from None
         scratch.replace(path)
     return path
 
@@ -66,7 +75,7 @@ def replace_text(path: Path, text: str) -> None:
 @contextlib.contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
     # Absolute, so that no program takes it for an option or a URL.
-    scratch = path.absolute().with_name(f".partial-{secrets.token_hex(8)}{path.suffix}")
+    scratch = path.absolute().with_name(f"{SCRATCH_PREFIX}{secrets.token_hex(8)}{path.suffix}")
     try:
         yield scratch
     finally:

@@ -69,6 +69,11 @@ def test_record_films_a_task_with_random_actions(capsys):
         ("train cartpole-swingup --device tpu", "no tpu"),
         ("train cartpole-swingup --out file", "a file has that name"),
         ("train cartpole-swingup --step 5", "unrecognized"),
+        ("train", "Name a task"),
+        ("train --config nowhere.toml", "no config file"),
+        ("train --config file", "must end in"),
+        ("train --resume nowhere", "not a run folder"),
+        ("train --resume nowhere --seed 1", "only --steps"),
         ("eval nowhere", "not a run folder"),
         ("record walker-wlak", "Did you mean 'walker-walk'"),
         ("record walker-walk --camera top", "Choose from: side"),
@@ -92,4 +97,4 @@ def test_the_main_job_learns_with_no_ffmpeg_opengl_or_display():
     (folder,) = Path("runs").iterdir()
     run = jaxenv.load_run(folder, checkpoint="latest")
     assert run.metrics[-1]["eval/return"] >= 800
-    assert len(decode(folder / "videos" / f"step_{run.step:012d}.mp4")[0]) == 335
+    assert len(decode(folder / "videos" / f"eval_step{run.step:012d}_env15.mp4")[0]) == 335

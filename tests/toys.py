@@ -113,3 +113,17 @@ def puck_x(frames):
     height, width = is_red.shape[1:]
     column = (is_red * (np.arange(width) + 0.5)).sum(axis=(1, 2)) / is_red.sum(axis=(1, 2))
     return (column - width / 2) / (height / 2) * 3 * np.tan(np.radians(22.5))
+
+
+QUIET = {"eval_episodes": 0, "checkpoint_every_steps": 10**9, "progress": False}
+
+
+def small(name, **changes):
+    """Settings with 512 steps an update. Tests share them, and so their compiled programs."""
+    shared = {"num_envs": 32, "hidden": (32,), "learning_rate": 1e-2, "decay_steps": 60_000}
+    own = {
+        "ppo": {"unroll": 16, "minibatches": 2},
+        "grpo": {"num_envs": 64, "unroll": 8, "gradient_steps": 4, "batch_size": 128},
+        "sac": {"unroll": 16, "gradient_steps": 16, "batch_size": 64, "buffer_size": 2048},
+    }
+    return getattr(jaxenv, name.upper())(**shared | own[name] | changes)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import jaxenv
 from jaxenv.cli import commands
-from jaxenv.physics import ENGINES
+from jaxenv.physics.engine import ENGINES, PLATFORMS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,17 +49,27 @@ def parser() -> argparse.ArgumentParser:
                 default="auto",
                 help="(default: mujoco on a CPU, else mjx)",
             )
-            sub.add_argument("--device", choices=("cpu", "gpu", "tpu"), help="(default: JAX's)")
+            sub.add_argument("--device", choices=PLATFORMS, help="(default: JAX's)")
         return sub.add_argument
 
     checkpoint: Any = {"choices": ("best", "latest"), "help": "(default: best)"}
     add("list", commands.list_tasks, simulates=False)
 
     flag = add("train", commands.train)
-    flag("task", help="a name from 'jaxenv list'")
-    flag("--algorithm", choices=("ppo",), default="ppo")
-    flag("--steps", type=_count(1), help="env steps in all (default: the task's preset)")
+    # No flag has a default here, so that only those that were given override a config file.
+    subparsers.choices["train"].set_defaults(seed=None, engine=None)
+    flag("task", nargs="?", help="a name from 'jaxenv list'")
+    flag("--algorithm", choices=("ppo", "grpo", "sac"), help="(default: ppo)")
+    flag(
+        "--steps",
+        type=_count(1),
+        dest="total_steps",
+        metavar="N",
+        help="env steps in all (default: the task's preset)",
+    )
     flag("--out", metavar="DIR", help="a new or empty folder (default: one under runs/)")
+    flag("--config", metavar="FILE", help="settings in TOML, JSON or YAML; flags override them")
+    flag("--resume", metavar="DIR", help="go on with the run in this folder")
 
     flag = add("eval", commands.evaluate)
     flag("run", help="a run folder")

@@ -1,6 +1,5 @@
 """What the commands do. Their docstrings are their help."""
 
-import contextlib
 import dataclasses
 import json
 import sys
@@ -14,6 +13,7 @@ import numpy as np
 import jaxenv
 from jaxenv.core.env import seed_key
 from jaxenv.files import writable_folder
+from jaxenv.physics.engine import on_device
 from jaxenv.physics.names import check_name
 from jaxenv.render.film import Film
 
@@ -23,23 +23,39 @@ def list_tasks() -> None:
     print("\n".join(jaxenv.list_tasks()))
 
 
-def train(
-    task: str,
-    algorithm: str,
-    steps: int | None,
-    seed: int,
-    engine: str,
-    device: str | None,
-    out: str | None,
-) -> None:
+def train(config: str | None, resume: str | None, **flags: Any) -> None:
     """Train on a task, and leave a run folder with curves, checkpoints and videos."""
-    settings = {"ppo": jaxenv.PPO}[algorithm]()
-    with _on(device):
-        env = jaxenv.make(task, engine=engine)
-        run = jaxenv.train(env, settings, total_steps=steps, seed=seed, out=out)
-    print(f"Final return: {run.metrics[-1]['eval/return']:.1f}")
+    given = {name: value for name, value in flags.items() if value is not None}
+    run = _start(config, given) if resume is None else _resume(resume, config, given)
+    if (score := run.metrics[-1].get("eval/return")) is not None:
+        print(f"Final return: {score:.1f}")
     print(f"Run folder:   {run.folder}")
-    print(f"Last video:   {max((run.folder / 'videos').iterdir())}")
+    if videos := run.config["eval_video"]:
+        paths = (run.folder / Path(videos["folder"]).expanduser()).glob(f"eval_*{run.step}_*")
+        for path in sorted(paths)[-1:]:
+            print(f"Last video:   {path}")
+
+
+def _start(path: str | None, flags: dict[str, Any]) -> "jaxenv.Run":
+    from jaxenv.learn import env_config, run_config
+
+    config = {} if path is None else run_config.read_file(Path(path).expanduser())
+    if "algorithm" in flags:
+        flags["algorithm"] = config.get("algorithm", {}) | {"name": flags["algorithm"]}
+    config |= flags
+    if "task" not in config:
+        raise ValueError("Name a task from 'jaxenv list', here or in the --config file.")
+    with on_device(config.get("device")), jax.enable_x64(config.get("x64", jax.enable_x64.value)):
+        env = env_config.make_env(config, config.get("engine"))
+        return jaxenv.train(env, out=config.get("out"), **run_config.train_arguments(config))
+
+
+def _resume(folder: str, config: str | None, flags: dict[str, Any]) -> "jaxenv.Run":
+    if config is not None or flags.keys() - {"total_steps", "engine", "device"}:
+        raise ValueError(
+            "--resume keeps the run's settings: give only --steps, --engine or --device with it."
+        )
+    return jaxenv.resume(folder, **flags)
 
 
 def evaluate(
@@ -52,7 +68,7 @@ def evaluate(
     device: str | None,
 ) -> None:
     """Score a run's policy on whole episodes."""
-    with _on(device):
+    with on_device(device):
         loaded = jaxenv.load_run(run, checkpoint=checkpoint or "best", engine=engine)
         scores = jaxenv.evaluate(loaded.env, loaded.policy, seed_key(seed), episodes=episodes)
     scores = jax.tree.map(lambda array: np.asarray(array).tolist(), scores)
@@ -78,7 +94,7 @@ def record(
 ) -> None:
     """Film whole episodes of a run's policy, or of random actions in a task."""
     options = {name: value for name, value in flags.items() if value is not None}
-    with _on(device):
+    with on_device(device):
         run = _run_unless_task(source, checkpoint, engine)
         env = run.env if run else jaxenv.make(source, engine=engine)
         Film(env, **options).check_video()
@@ -107,14 +123,3 @@ def _numbers(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from _numbers(value, f"{name}/")
         elif isinstance(value, float):
             yield prefix + name, value
-
-
-def _on(device: str | None) -> contextlib.AbstractContextManager[Any]:
-    if device is None:
-        return contextlib.nullcontext()
-    try:
-        return jax.default_device(jax.devices(device)[0])
-    except RuntimeError as error:
-        raise ValueError(
-            f"JAX finds no {device} here. Leave out --device, or install JAX's build for it."
-        ) from error

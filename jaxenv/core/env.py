@@ -17,7 +17,7 @@ from jaxenv.core.config import check_count
 from jaxenv.core.layers import Layers
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import conform, zeros_like
+from jaxenv.core.tree import conform, is_key, zeros_like
 from jaxenv.physics import make_engine
 from jaxenv.physics.scene import JointValues
 
@@ -134,8 +134,12 @@ class Env:
         )
 
     def __repr__(self) -> str:
-        name = self.task.name or type(self.task).__name__
+        name = task_name(self)
         return f"Env({name!r}, engine={self.engine!r}, episode_length={self.episode_length})"
+
+
+def task_name(env: Env) -> str:
+    return env.task.name or type(env.task).__name__
 
 
 def check_env(env: Env) -> None:
@@ -157,7 +161,7 @@ def as_key(key: Any) -> jax.Array:
     """One typed random key, from one in either of JAX's forms."""
     if getattr(key, "dtype", None) == jnp.uint32 and key.ndim:
         key = jax.random.wrap_key_data(key)
-    if not isinstance(key, jax.Array) or not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+    if not is_key(key):
         raise TypeError(f"Expected a random key such as jax.random.key(0), not {key!r}.")
     if key.shape:
         raise ValueError(f"Expected one random key, not {key.shape}. For a batch use jax.vmap.")

@@ -66,8 +66,24 @@ class Layers:
         )
         if self.filters:
             stepped = stepped.replace(obs=select(state.is_over, state.obs, stepped.obs))
-        state = _with_final(stepped)
+        return self.reset_if_done(task, _with_final(stepped))
+
+    def reset_if_done(self, task: Task, state: State) -> State:
         return self.restart(task, state, state.done, keep=_REPORT) if self.autoreset else state
+
+    def faults(self, task: Task, state: State, action: jax.Array) -> dict[str, jax.Array]:
+        """Which of a step's values would be unsound, each flagged under a name for people."""
+
+        def once(state: State, _: None) -> tuple[State, dict[str, jax.Array]]:
+            found = lifecycle.faults(task, self.engine, state, action)
+            return lifecycle.step(task, self.engine, state, action), found
+
+        inner = state.replace(
+            obs=self._unfiltered(state.obs)[0],
+            episode_steps=state.episode_steps * self.repeats,
+            final=None,
+        )
+        return jax.tree.map(jnp.any, jax.lax.scan(once, inner, length=self.repeats)[1])
 
     def refresh(self, task: Task, state: State) -> State:
         def refreshed(inner: State) -> State:
@@ -87,13 +103,18 @@ class Layers:
         self, task: Task, state: State, change: Callable[[State], State], is_step: bool
     ) -> State:
         """Applies `change` to the state as the task knows it, and the filters to the result."""
-        observations = [state.obs]
-        for layer in reversed(self.filters):
-            observations.insert(0, layer.undo(observations[0]))
+        observations = self._unfiltered(state.obs)
         state = change(state.replace(obs=observations[0], final=None))
         for layer, last in zip(self.filters, observations[1:], strict=True):
             state = state.replace(obs=layer.apply(task, self.engine, state, last, is_step))
         return state
+
+    def _unfiltered(self, obs: Arrays) -> list[Arrays]:
+        """The task's own observation, and then that after each filter."""
+        observations = [obs]
+        for layer in reversed(self.filters):
+            observations.insert(0, layer.undo(observations[0]))
+        return observations
 
     def _repeat(self, task: Task, start: State, action: jax.Array) -> State:
         """Holds the action. An episode that ends midway absorbs the remaining steps."""

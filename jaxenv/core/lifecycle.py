@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core import hooks
-from jaxenv.core.state import State
+from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import fields, is_sound, select, strongly_typed, without_unsound, zeros_like
 from jaxenv.core.view import View
@@ -71,13 +71,25 @@ def begin(task: Task, engine: Engine, key: jax.Array, persistent: Any, where: ja
     )
 
 
-def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
-    keys, before, is_over = _Keys.of(state.key), view(engine, state), state.is_over
+class _Attempt(NamedTuple):
+    """What a step computes, before anything is checked."""
+
+    is_fit: jax.Array  # whether the action and the state that it met were sound
+    ctrl: jax.Array
+    now: View
+    terms: Arrays
+    reward: jax.Array
+    metrics: Arrays
+    obs: Arrays
+
+
+def _attempt(task: Task, engine: Engine, state: State, action: jax.Array) -> _Attempt:
+    keys, before = _Keys.of(state.key), view(engine, state)
     is_fit = is_sound((action, state.physics.qpos, state.physics.qvel, state.buffers))
     action = jnp.clip(jnp.where(is_fit, action, 0.0), -1.0, 1.0)
 
     ctrl = hooks.control(task, before, action)
-    physics = engine.step(state.physics, ctrl, state.model_params, where=is_fit & ~is_over)
+    physics = engine.step(state.physics, ctrl, state.model_params, where=is_fit & ~state.is_over)
     now = before.replace(physics=physics, action=action, steps=before.steps + 1)
     now = now.replace(buffers=hooks.advance(task, before, now, keys.buffers))
     now = now.replace(terminated=hooks.terminated(task, now))
@@ -85,8 +97,34 @@ def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
     reward = sum(terms.values(), jnp.zeros(()))
     metrics = hooks.metrics(task, before, now)
     obs = hooks.observe(task, now, keys.observe)
+    return _Attempt(is_fit, ctrl, now, terms, reward, metrics, obs)
 
-    diverged = ~(is_fit & is_sound((ctrl, physics, now.buffers, terms, reward, obs)))
+
+def faults(task: Task, engine: Engine, state: State, action: jax.Array) -> dict[str, jax.Array]:
+    """Flags the first values of a step that are unsound, and not those that they spoil in turn."""
+    _, ctrl, now, terms, reward, _, obs = _attempt(task, engine, state, action)
+    stages: list[dict[str, Any]] = [
+        {"the action": action, "the start": (state.physics.qpos, state.physics.qvel)},
+        {"the control": ctrl},
+        {"the physics": now.physics},
+        {"the buffers": (state.buffers, now.buffers)},
+        {f"the reward term {name!r}": term for name, term in terms.items()}
+        | {f"the observation {name!r}": entry for name, entry in obs.items()},
+        {"the reward": reward},
+    ]
+    found: dict[str, jax.Array] = {}
+    is_explained = state.is_over
+    for stage in stages:
+        flags = {name: ~is_sound(x) & ~is_explained for name, x in stage.items()}
+        is_explained |= jnp.array(list(flags.values())).any()
+        found |= flags
+    return found
+
+
+def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
+    keys, before, is_over = _Keys.of(state.key), view(engine, state), state.is_over
+    is_fit, ctrl, now, terms, reward, metrics, obs = _attempt(task, engine, state, action)
+    diverged = ~(is_fit & is_sound((ctrl, now.physics, now.buffers, terms, reward, obs)))
     # A diverged or finished env stays where it was, and earns nothing.
     is_void = diverged | is_over
     now = select(is_void, before.replace(steps=now.steps, terminated=diverged), now)

@@ -34,6 +34,15 @@ def zeros_like(tree: Tree) -> Tree:
     return jax.tree.map(jnp.zeros_like, tree)
 
 
+def is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def key_words(leaf: Any) -> Any:
+    """A random key as the integers that NumPy can hold, and any other leaf as it is."""
+    return jax.random.key_data(leaf) if is_key(leaf) else leaf
+
+
 def strongly_typed(tree: Tree) -> Tree:
     """Arrays in place of Python scalars, whose weak types would cost a second compile."""
 
@@ -68,7 +77,7 @@ def _same_kind(source: Any, target: Any) -> bool:
 def is_sound(tree: Any) -> jax.Array:
     """Whether every float in `tree` is finite and no larger than `LARGEST_SOUND_VALUE`."""
     floats = [x.ravel() for x in jax.tree.leaves(tree) if _is_float(x)]
-    return jnp.all(jnp.abs(jnp.concatenate(floats)) <= LARGEST_SOUND_VALUE)
+    return jnp.all(jnp.abs(jnp.concatenate(floats or [jnp.zeros(0)])) <= LARGEST_SOUND_VALUE)
 
 
 def without_unsound(tree: Tree) -> Tree:

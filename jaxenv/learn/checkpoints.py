@@ -1,51 +1,112 @@
-"""A run's best and latest agents, each one NumPy archive that is replaced in a single step."""
+"""A run's checkpoints: its best and latest agents, and the whole learner to resume from.
 
-import zipfile
+Each gets its name in one step when it is complete, so a kill at any moment leaves the earlier one.
+"""
+
+import glob
+import json
+import math
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.files import write_file
-from jaxenv.learn.networks import Agent
+from jaxenv.files import SCRATCH_PREFIX, write_file
+from jaxenv.learn.agents import Agent, Learner
 from jaxenv.physics.names import check_name
+from jaxenv.storage import archive
 
 FORMAT_VERSION = 1
 
-
-def save(run_folder: Path, kind: str, agent: Agent, step: int) -> None:
-    arrays: dict[str, Any] = _by_name(agent) | {"step": step, "format_version": FORMAT_VERSION}
-    write_file(_path(run_folder, kind), lambda scratch: np.savez(scratch, **arrays), "replace")
+_FOLDER = "checkpoints"
+_LEARNER_PREFIX = "resume_"
 
 
-def load(run_folder: Path, kind: str, like: Agent) -> tuple[Agent, int]:
-    """The agent, in the structure and dtypes of `like`, and the step at which it was saved."""
-    path = _path(run_folder, kind)
-    if not path.is_file():
-        raise FileNotFoundError(f"{run_folder} has no checkpoint {path.name}: did it stop early?")
-    try:
-        with path.open("rb") as file:
-            arrays = dict(np.load(file, allow_pickle=False))
-        version, step = int(arrays["format_version"]), int(arrays["step"])
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise ValueError(f"{path} is damaged. Try the run's other checkpoint.") from error
-    if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}: upgrade jaxenv to read it.")
-    leaves = []
-    for name, leaf in _by_name(like).items():
-        if name not in arrays or arrays[name].shape != leaf.shape:
-            raise ValueError(f"{path} does not fit the run's config.json, at {name}.")
-        leaves.append(jnp.asarray(arrays[name], leaf.dtype))
-    return jax.tree.unflatten(jax.tree.structure(like), leaves), step
+def save_agent(run: Path, kind: str, agent: Agent, step: int, score: float = -math.inf) -> None:
+    arrays = archive.storable(agent) | {"step": step, "score": score}
+    path = _agent_path(run, kind)
+    path.parent.mkdir(exist_ok=True)
+    write_file(path, lambda scratch: archive.write(scratch, FORMAT_VERSION, arrays), "replace")
 
 
-def _path(run_folder: Path, kind: str) -> Path:
+def load_agent(run: Path, kind: str, like: Agent, misfit: str) -> tuple[Agent, int]:
+    """The agent in the shapes of `like`, and its step. `misfit` says what else it would not fit."""
+    path = _agent_path(run, kind)
+    arrays = _read_agent(path)
+    return archive.rebuild(like, arrays, f"{path} does not fit {misfit}"), int(arrays["step"])
+
+
+def best_score(run: Path) -> float:
+    path = _agent_path(run, "best")
+    return float(_read_agent(path)["score"]) if path.exists() else -math.inf
+
+
+def _agent_path(run: Path, kind: str) -> Path:
     check_name("checkpoint", kind, ("best", "latest"))
-    return run_folder / "checkpoints" / f"{kind}.npz"
+    return run / _FOLDER / f"{kind}.npz"
 
 
-def _by_name(agent: Agent) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(agent)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
+def _read_agent(path: Path) -> archive.Named:
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{path.parent.parent} has no checkpoint {path.name}. If it stopped early, resume it."
+        )
+    with path.open("rb") as file:
+        return archive.read(file, FORMAT_VERSION, str(path), "Try the run's other checkpoint.")
+
+
+def save_learner(run: Path, learner: Learner, step: int) -> None:
+    """Saves the learner through orbax, and then removes the earlier ones."""
+    arrays = {name: np.asarray(x) for name, x in archive.storable(learner).items() if x.size}
+    folder, earlier = (run / _FOLDER).absolute(), _saved_learners(run)
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder) as scratch:
+        new = Path(scratch, "new")
+        # orbax takes a path with [ ] * or ? for a pattern, and would write what cannot be read.
+        place = None if glob.has_magic(scratch) else scratch
+        with tempfile.TemporaryDirectory(dir=place) as plain:
+            _checkpointer().save(Path(plain, "arrays").absolute(), list(arrays.values()))
+            new.mkdir()
+            shutil.move(Path(plain, "arrays"), new)
+        index = {"format_version": FORMAT_VERSION, "step": step, "names": list(arrays)}
+        (new / "index.json").write_text(json.dumps(index, indent=1), encoding="utf-8")
+        new.rename(folder / f"{_LEARNER_PREFIX}{step:012d}")
+        for path in earlier.values():
+            path.rename(Path(scratch, path.name))
+
+
+def resumable_step(run: Path) -> int:
+    """The step of the newest saved learner; 0 if there is none."""
+    return max(_saved_learners(run), default=0)
+
+
+def load_learner(run: Path, like: Learner) -> Learner:
+    path = _saved_learners(run)[resumable_step(run)]
+    damaged = f"{path} is damaged. The run's agents may still load, but it cannot be resumed."
+    try:
+        index = json.loads((path / "index.json").read_bytes())
+        version, names = index["format_version"], index["names"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ValueError(damaged) from error
+    archive.check_version(path, version, FORMAT_VERSION)
+    try:
+        arrays = dict(
+            zip(names, _checkpointer().restore((path / "arrays").absolute()), strict=True)
+        )
+    except Exception as error:  # orbax has no one kind of error for a damaged folder
+        raise ValueError(damaged) from error
+    shapes = archive.by_name(like).items()  # orbax refuses arrays of no size, so those are left out
+    arrays |= {name: np.zeros(x.shape, x.dtype) for name, x in shapes if not x.size}
+    return archive.rebuild(like, arrays, f"{path} does not fit the run's config.json")
+
+
+def _saved_learners(run: Path) -> dict[int, Path]:
+    paths = (run / _FOLDER).glob(_LEARNER_PREFIX + "[0-9]" * 12)
+    return {int(path.name.removeprefix(_LEARNER_PREFIX)): path for path in paths}
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint  # takes a second, which only training should pay
+
+    return orbax.checkpoint.PyTreeCheckpointer()

@@ -1,62 +1,99 @@
-"""What a run leaves behind as it goes: log rows, evaluations, checkpoints, videos and curves."""
+"""What a run leaves behind as it goes: log rows, evaluations, videos and checkpoints."""
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 
-import jax
-import numpy as np
-
-from jaxenv.core.env import Env
 from jaxenv.learn import checkpoints
-from jaxenv.learn.log import Log, Row, evaluation_row, training_row
-from jaxenv.learn.networks import Agent
+from jaxenv.learn.agents import Agent, Learner
+from jaxenv.learn.algorithms import Report
+from jaxenv.learn.console import Display
+from jaxenv.learn.log import Log, Row, Tally, evaluation_row
+from jaxenv.learn.plan import Due, Plan
+from jaxenv.learn.videos import Filmer, LatestEpisodes
 from jaxenv.transforms.evaluate import evaluate
 from jaxenv.transforms.record import record
+from jaxenv.transforms.trace import Trace
+
+Callback = Callable[[Row], object]
+
+_SECONDS_BETWEEN_PLOTS = 120
 
 
 class Keeper:
-    """Every evaluation uses `key`, so that scores differ only as the agents do."""
+    """It only reads the learner, and every evaluation uses one key of its own."""
 
-    def __init__(self, env: Env, folder: Path, key: jax.Array, episodes: int) -> None:
-        self._env, self._folder, self._key, self._episodes = env, folder, key, episodes
-        self._log = Log(folder)
-        self._best_return, self._began = -math.inf, time.monotonic()
-        self._unlogged: list[Mapping[str, np.ndarray]] = []
+    def __init__(
+        self, plan: Plan, folder: Path, step: int, display: Display, callback: Callback | None
+    ) -> None:
+        self._plan, self._folder, self._display, self._callback = plan, folder, display, callback
+        if plan.eval_video:
+            self._eval_filmer = Filmer(plan.env, "eval", plan.eval_video, folder)
+        if plan.train_video:
+            self._train_filmer = Filmer(plan.env, "train", plan.train_video, folder)
+            self._training = LatestEpisodes(plan.env, plan.train_video.episodes)
+        self._best_score = checkpoints.best_score(folder)
+        self._log = Log(folder, step, plan.settings.tensorboard)
+        self._tally, self._learning_seconds = Tally(), 0.0
+        self._plotted = time.monotonic()
+        self._began = time.monotonic() - self._log.seconds
 
-    def note(self, statistics: Mapping[str, np.ndarray]) -> None:
-        self._unlogged.append(statistics)
+    def note(self, report: Report, trace: Trace, seconds: float) -> None:
+        self._tally.add(report)
+        self._learning_seconds += seconds
+        if self._plan.train_video:
+            self._training.add(trace)
 
-    def log(self, step: int, extra: Row | None = None) -> Row:
-        row = {"step": step, "seconds": time.monotonic() - self._began}
-        row |= training_row(self._unlogged) | (extra or {})
-        self._unlogged = []
-        self._log.add(row)
-        return row
-
-    def evaluate_and_save(self, agent: Agent, step: int) -> Row:
-        scores = evaluation_row(
-            evaluate(self._env, agent.policy, self._key, episodes=self._episodes)
-        )
-        checkpoints.save(self._folder, "latest", agent, step)
-        if scores["eval/return"] >= self._best_return:
-            self._best_return = scores["eval/return"]
-            checkpoints.save(self._folder, "best", agent, step)
-        return self.log(step, scores)
-
-    def save_unscored(self, agent: Agent, step: int) -> None:
-        checkpoints.save(self._folder, "latest", agent, step)
-        if self._best_return == -math.inf:
-            checkpoints.save(self._folder, "best", agent, step)
-        self.log(step)
-
-    def film(self, agent: Agent, step: int) -> None:
-        """Saves the final episode of the evaluation at `step`."""
-        count = self._episodes
-        recording = record(self._env, agent.policy, self._key, num_envs=count, envs=[count - 1])
-        recording.episode().save(self._folder / "videos" / f"step_{step:012d}.mp4", overlay=True)
-
-    def plot(self) -> None:
-        if self._log.rows:
+    def keep(self, due: Due, learner: Learner, step: int) -> None:
+        """The learner is saved last: a run resumed from it finds all that precedes it done."""
+        agent = learner.agent
+        scores = self._evaluate(agent, step) if due.evaluation else {}
+        row = self._log_row(step, scores) if due.log else None
+        if row and (due.evaluation or (due.checkpoint and not self._plan.settings.eval_episodes)):
+            self._display.show(row)
+        if due.checkpoint:
+            checkpoints.save_agent(self._folder, "latest", agent, step)
+            if self._best_score == -math.inf:  # nothing has been evaluated
+                checkpoints.save_agent(self._folder, "best", agent, step)
+        if due.eval_video:
+            self._film_evaluation(agent, step)
+        if due.train_video:
+            self._display.say("filming", step)
+            self._train_filmer.save(self._training.take(), step)
+        if due.checkpoint:
+            checkpoints.save_learner(self._folder, learner, step)
+        if row and time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:
             self._log.plot()
+            self._plotted = time.monotonic()
+        if row and self._callback:
+            self._callback(row)
+
+    def close(self) -> None:
+        self._log.close()
+
+    def _evaluate(self, agent: Agent, step: int) -> Row:
+        plan = self._plan
+        episodes = plan.settings.eval_episodes
+        scores = evaluation_row(evaluate(plan.env, agent.policy, plan.eval_key, episodes=episodes))
+        if scores["eval/return"] >= self._best_score:
+            self._best_score = scores["eval/return"]
+            checkpoints.save_agent(self._folder, "best", agent, step, self._best_score)
+        return scores
+
+    def _film_evaluation(self, agent: Agent, step: int) -> None:
+        plan = self._plan
+        assert plan.eval_video
+        self._display.say("filming", step)
+        count = plan.settings.eval_episodes
+        last = range(count - plan.eval_video.episodes, count)
+        recording = record(plan.env, agent.policy, plan.eval_key, num_envs=count, envs=last)
+        self._eval_filmer.save(recording.episodes(), step)
+
+    def _log_row(self, step: int, scores: Row) -> Row:
+        plan = self._plan
+        speed = self._tally.updates * plan.steps_per_update / self._learning_seconds
+        row = {"step": step, "seconds": time.monotonic() - self._began} | self._tally.row()
+        row |= {"train/steps_per_second": speed} | plan.schedules.row(step - plan.steps_per_update)
+        self._tally, self._learning_seconds = Tally(), 0.0
+        return self._log.add(row | scores)

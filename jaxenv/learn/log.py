@@ -1,13 +1,16 @@
-"""A run's log: `metrics.jsonl` and `curves.png`."""
+"""A run's log: `metrics.jsonl`, `curves.png` and TensorBoard's events."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+import shutil
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 
 from jaxenv.files import replace_text, write_file
+from jaxenv.learn.algorithms import Report
 from jaxenv.transforms.evaluate import Scores
 
 Row = dict[str, float]
@@ -17,41 +20,109 @@ _UNPLOTTED = {"step", "seconds", "train/episodes"}
 
 
 class Log:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.rows: list[Row] = []
+    """Opens the log at `step`. Later rows, left by a run that was killed, will be made again."""
 
-    def add(self, row: Row) -> None:
-        self.rows.append({name: value for name, value in row.items() if math.isfinite(value)})
-        text = "".join(json.dumps(row) + "\n" for row in self.rows)
-        replace_text(self._folder / _FILE_NAME, text)
+    def __init__(self, folder: Path, step: int, tensorboard: bool) -> None:
+        self._folder, self._events = folder, None
+        rows = [row for row in read_rows(folder) if row["step"] <= step]
+        self.seconds = rows[-1]["seconds"] if rows else 0.0
+        replace_text(folder / _FILE_NAME, "".join(map(_line, rows)))
+        if tensorboard:
+            events = folder.absolute() / "tensorboard"
+            shutil.rmtree(events, ignore_errors=True)  # it cannot drop rows, so it starts anew
+            self._events = tensorboard_writer()(str(events))
+            for row in rows:
+                self._add_events(row)
+
+    def add(self, row: Row) -> Row:
+        row = {name: value for name, value in row.items() if math.isfinite(value)}
+        with (self._folder / _FILE_NAME).open("a", encoding="utf-8") as file:
+            file.write(_line(row))
+        self._add_events(row)
+        return row
 
     def plot(self) -> None:
+        """A panel for each quantity, with its training and evaluation values together."""
         from jaxenv.render.plots import plot_series
 
-        names = {name for row in self.rows for name in row} - _UNPLOTTED
-        series = {}
-        for name in sorted(names, key=lambda name: (not name.endswith("return"), name)):
-            rows = [row for row in self.rows if name in row]
-            series[name] = [row["step"] for row in rows], [row[name] for row in rows]
-        figure = plot_series(series, "env steps")
-        write_file(self._folder / "curves.png", figure.savefig, "replace")
+        rows = read_rows(self._folder)
+        panels: dict[str, dict[str, Any]] = {}
+        names = {name for row in rows for name in row} - _UNPLOTTED
+        for name in sorted(names, key=lambda name: (not name.endswith("/return"), name)):
+            kind, _, title = name.partition("/")
+            points = [(row["step"], row[name]) for row in rows if name in row]
+            title = name if kind == "schedule" else title
+            panels.setdefault(title, {})[kind] = tuple(zip(*points, strict=True))
+        if panels:
+            figure = plot_series(panels, "env steps")
+            write_file(self._folder / "curves.png", figure.savefig, "replace")
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+        self.plot()
+
+    def _add_events(self, row: Row) -> None:
+        if self._events:
+            for name in row.keys() - {"step"}:
+                self._events.add_scalar(name, row[name], int(row["step"]))
+            self._events.flush()
+
+
+def tensorboard_writer() -> Any:
+    try:
+        from tensorboard.summary import Writer
+    except ImportError as error:
+        raise ValueError(
+            "tensorboard=True needs TensorBoard: pip install tensorboard, or jaxenv's extra of "
+            "that name."
+        ) from error
+    return Writer
 
 
 def read_rows(folder: Path) -> list[Row]:
-    lines = (folder / _FILE_NAME).read_text(encoding="utf-8-sig").splitlines()
-    return [json.loads(line) for line in lines if line.strip()]
+    path = folder / _FILE_NAME
+    lines = path.read_text(encoding="utf-8-sig").split("\n") if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            rows += [json.loads(line)] if line.strip() else []
+        except ValueError as error:
+            if number < len(lines):  # a last line with no end is one that a kill cut short
+                raise ValueError(
+                    f"{path} is damaged at line {number}: delete that line."
+                ) from error
+    return rows
 
 
-def training_row(statistics: Sequence[Mapping[str, np.ndarray]]) -> Row:
-    """Sums up the statistics of several updates. Returns appear only if an episode ended."""
-    total = {name: float(np.sum([entry[name] for entry in statistics])) for name in statistics[0]}
-    sums = {"return": total.pop("return_sum"), "length": total.pop("length_sum")}
-    row = {name: total.pop(name) for name in ("episodes", "diverged")}
-    row |= {name: value / len(statistics) for name, value in total.items()}
-    if row["episodes"]:
-        row |= {name: value / row["episodes"] for name, value in sums.items()}
-    return {f"train/{name}": value for name, value in row.items()}
+def _line(row: Row) -> str:
+    return json.dumps(row) + "\n"
+
+
+class Tally:
+    """Sums up the updates since the last row."""
+
+    def __init__(self) -> None:
+        self.updates = self._skipped = 0
+        self._totals: dict[str, Any] = {}
+
+    def add(self, report: Report) -> None:
+        losses = {name: 0 if report.is_skipped else x for name, x in report.losses.items()}
+        parts = {"counts": report.counts, "sums": report.sums, "losses": losses}
+        parts = jax.tree.map(float, parts)
+        self._totals = jax.tree.map(np.add, self._totals, parts) if self.updates else parts
+        self.updates += 1
+        self._skipped += bool(report.is_skipped)
+
+    def row(self) -> Row:
+        """Episodes' values appear only if a whole one ended, and losses if an update was kept."""
+        counts, sums, losses = (self._totals[part] for part in ("counts", "sums", "losses"))
+        row: Row = {}
+        for totals, count in ((sums, counts["whole"]), (losses, self.updates - self._skipped)):
+            row |= {name: float(total / count) for name, total in totals.items() if count}
+        row |= {"episodes": int(counts["whole"]), "diverged": int(counts["diverged"])}
+        row["skipped_updates"] = self._skipped
+        return {f"train/{name}": value for name, value in row.items()}
 
 
 def evaluation_row(scores: Scores) -> Row:

@@ -1,4 +1,4 @@
-"""Networks, running statistics, and the policy and critic made of them."""
+"""Networks, and the running statistics that scale their inputs."""
 
 from typing import Any, Self
 
@@ -8,26 +8,47 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxenv.core.state import Arrays
-from jaxenv.core.tree import Struct
+from jaxenv.core.tree import Struct, Tree
+from jaxenv.physics.names import check_name
 
 _VARIANCE_FLOOR = 1e-6
 _LARGEST_INPUT = 10.0  # in standard deviations
+_CONVOLUTIONS = ((4, 16), (2, 32), (2, 32))  # each layer's patch side and channels
 
 
-class MLP(nn.Module):
+class Network(nn.Module):
+    """An MLP. For an image (..., height, width, channels), a small CNN comes before it."""
+
     hidden: tuple[int, ...]
     outputs: int
     output_gain: float = 1.0
+    layer_norm: bool = False
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, is_image: bool) -> jax.Array:
+        if is_image:
+            for side, channels in _CONVOLUTIONS:
+                x = nn.silu(_dense(channels, 2.0)(_patches(x, side)))
+            x = x.reshape(*x.shape[:-3], -1)
         for width in self.hidden:
-            x = nn.silu(nn.Dense(width, kernel_init=_initializer(2.0))(x))
-        return nn.Dense(self.outputs, kernel_init=_initializer(self.output_gain**2))(x)
+            x = _dense(width, 2.0)(x)
+            x = nn.silu(nn.LayerNorm()(x) if self.layer_norm else x)
+        return _dense(self.outputs, self.output_gain**2)(x)
 
 
-def _initializer(variance: float) -> nn.initializers.Initializer:
-    return nn.initializers.variance_scaling(variance, "fan_in", "uniform")
+def _dense(width: int, variance: float) -> nn.Dense:
+    initializer = nn.initializers.variance_scaling(variance, "fan_in", "uniform")
+    return nn.Dense(width, kernel_init=initializer)
+
+
+def _patches(image: jax.Array, side: int) -> jax.Array:
+    """Squares of pixels as single ones, on which a dense layer is a strided convolution."""
+    # XLA's own convolutions make an update five times slower on a CPU.
+    *batch, height, width, channels = image.shape
+    padding = [(0, 0)] * len(batch) + [(0, -height % side), (0, -width % side), (0, 0)]
+    grid = -(-height // side), -(-width // side)
+    image = jnp.pad(image, padding).reshape(*batch, grid[0], side, grid[1], side * channels)
+    return image.swapaxes(-3, -2).reshape(*batch, *grid, -1)
 
 
 class Moments(Struct):
@@ -43,79 +64,68 @@ class Moments(Struct):
 
     @property
     def std(self) -> jax.Array:
-        return jnp.sqrt(self.variance + _VARIANCE_FLOOR)
+        # Most pixels hardly vary, so an image has one scale for all.
+        variance = self.variance.mean() if self.variance.ndim == 3 else self.variance
+        return jnp.sqrt(variance + _VARIANCE_FLOOR)
 
-    def including(self, samples: jax.Array, most_count: float = jnp.inf) -> Self:
-        """Adds `samples` (..., *shape). The past weighs as no more than `most_count` samples."""
-        samples = samples.reshape(-1, *self.mean.shape)
-        count = jnp.minimum(self.count, most_count) + len(samples)
-        share, shift = len(samples) / count, samples.mean(axis=0) - self.mean
-        variance = (1 - share) * (self.variance + share * shift**2) + share * samples.var(axis=0)
+    def including(self, samples: jax.Array, most_count: float = jnp.inf, where: Any = True) -> Self:
+        """Adds `samples` (..., *shape) for which `where` (...) holds.
+
+        The past weighs as no more than `most_count` samples.
+        """
+        batch = samples.shape[: samples.ndim - self.mean.ndim]
+        weights = jnp.broadcast_to(where, batch).astype(float).ravel()
+        samples, added = samples.reshape(len(weights), -1).astype(float), weights.sum()
+        mean = jnp.sum(samples * weights[:, None], axis=0) / added
+        spread = jnp.sum((samples - mean) ** 2 * weights[:, None], axis=0) / added
+        count = jnp.minimum(self.count, most_count) + added
+        share, shift = added / count, mean.reshape(self.mean.shape) - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2)
+        variance += share * spread.reshape(self.mean.shape)
         return self.replace(mean=self.mean + share * shift, variance=variance, count=count)
 
     def standardize(self, x: jax.Array) -> jax.Array:
-        return (x - self.mean) / self.std
+        """No gradient reaches the moments, so an optimiser can be given a whole agent."""
+        return (x - jax.lax.stop_gradient(self.mean)) / jax.lax.stop_gradient(self.std)
 
 
 class Head(Struct):
-    """An MLP on one standardised entry of the observation."""
+    """A network on one standardised entry of the observation, and perhaps on an action."""
 
     params: Any
     inputs: Moments
-    network: MLP = struct.field(pytree_node=False)
+    network: Network = struct.field(pytree_node=False)
     obs_key: str = struct.field(pytree_node=False)
 
     @classmethod
-    def create(cls, network: MLP, obs_key: str, spec: Any, key: jax.Array) -> Self:
+    def create(
+        cls, network: Network, obs_key: str, spec: Any, key: jax.Array, action_size: int = 0
+    ) -> Self:
+        check_name("observation", obs_key, spec)
         shape = spec[obs_key].shape
-        if len(shape) != 1:
-            raise ValueError(f"obs[{obs_key!r}] must be a vector to learn from, not {shape}.")
-        return cls(
-            network.init(key, jnp.zeros(shape))["params"], Moments.unit(shape), network, obs_key
-        )
+        if len(shape) not in (1, 3):
+            raise ValueError(
+                f"obs[{obs_key!r}] must be a vector or an image to learn from, not {shape}."
+            )
+        example = jnp.zeros((*shape[:-1], shape[-1] + action_size))
+        inputs = Moments.unit(shape)
+        if spec[obs_key].dtype == jnp.uint8:  # a guess, until the first rollout has been seen
+            inputs = inputs.replace(mean=inputs.mean + 128, variance=inputs.variance * 64**2)
+        return cls(network.init(key, example, len(shape) == 3)["params"], inputs, network, obs_key)
 
-    def __call__(self, obs: Arrays) -> jax.Array:
+    def __call__(self, obs: Arrays, action: jax.Array | None = None) -> jax.Array:
         x = jnp.clip(self.inputs.standardize(obs[self.obs_key]), -_LARGEST_INPUT, _LARGEST_INPUT)
-        return jnp.asarray(self.network.apply({"params": self.params}, x))
-
-    def having_seen(self, obs: Arrays) -> Self:
-        return self.replace(inputs=self.inputs.including(obs[self.obs_key]))
-
-
-class GaussianPolicy(Struct):
-    """A callable pytree, `policy(obs, key) -> action`. If deterministic, it needs no key."""
-
-    mean: Head
-    log_std: jax.Array
-    deterministic: bool = struct.field(pytree_node=False, default=True)
-
-    def __call__(self, obs: Arrays, key: jax.Array | None = None) -> jax.Array:
-        mean = self.mean(obs)
-        if self.deterministic:
-            return mean
-        if key is None:
-            raise TypeError("A stochastic policy needs a key: call policy(obs, key).")
-        return mean + jnp.exp(self.log_std) * jax.random.normal(key, mean.shape)
-
-    def log_prob(self, mean: jax.Array, action: jax.Array) -> jax.Array:
-        return jax.scipy.stats.norm.logpdf(action, mean, jnp.exp(self.log_std)).sum(axis=-1)
-
-    def entropy(self) -> jax.Array:
-        return jnp.sum(self.log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e))
+        x = x if action is None else jnp.concatenate([x, action], axis=-1)
+        is_image = self.inputs.mean.ndim == 3
+        return jnp.asarray(self.network.apply({"params": self.params}, x, is_image))
 
 
-class Critic(Struct):
-    """A callable pytree, `critic(obs) -> value`. Its network predicts standardised returns."""
+def having_seen(tree: Tree, obs: Arrays, where: Any = True) -> Tree:
+    """`tree` with `obs` (steps, envs, ...) added to the moments of each `Head` in it."""
 
-    head: Head
-    returns: Moments
+    def updated(node: Any) -> Any:
+        if not isinstance(node, Head):
+            return node
+        return node.replace(inputs=node.inputs.including(obs[node.obs_key], where=where))
 
-    def __call__(self, obs: Arrays) -> jax.Array:
-        return self.head(obs)[..., 0] * self.returns.std + self.returns.mean
-
-
-class Agent(Struct):
-    """What training produces, and what a checkpoint holds."""
-
-    policy: GaussianPolicy
-    critic: Critic
+    return jax.tree.map(updated, tree, is_leaf=lambda node: isinstance(node, Head))

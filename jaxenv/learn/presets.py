@@ -1,4 +1,4 @@
-"""PPO's settings and step budget for each task, on a CPU and on an accelerator."""
+"""Each algorithm's settings and step budget for each task, on a CPU and on an accelerator."""
 
 from typing import Any
 
@@ -6,59 +6,120 @@ from jaxenv.physics.engine import default_platform
 
 Preset = dict[str, Any]
 
-_DEFAULT: Preset = {
-    "total_steps": 4_000_000,
-    "num_envs": 256,
-    "unroll": 32,
-    "epochs": 4,
-    "minibatches": 8,
+_ON_POLICY: Preset = {
     "learning_rate": 1e-3,
     "discount": 0.99,
-    "gae_lambda": 0.95,
     "clip": 0.2,
     "entropy_bonus": 0.002,
     "max_grad_norm": 1.0,
     "initial_std": 0.7,
     "hidden": (128, 128),
 }
-_CARTPOLE: Preset = {"num_envs": 128, "unroll": 64, "hidden": (64, 64), "learning_rate": 3e-3}
-_WALKER: Preset = {"discount": 0.98}
-
-_CPU: dict[str, Preset] = {
-    "cartpole-balance": _CARTPOLE | {"total_steps": 1_000_000},
-    "cartpole-classic": _CARTPOLE | {"total_steps": 500_000},
-    "cartpole-swingup": _CARTPOLE
+_GENERAL: dict[str, Preset] = {
+    "ppo": _ON_POLICY
     | {
-        "total_steps": 2_000_000,
-        "discount": 0.995,
-        "gae_lambda": 0.97,
-        "entropy_bonus": 0.005,
-        "initial_std": 0.8,
-    },
-    "cheetah-run": {"total_steps": 10_000_000},
-    "walker-stand": _WALKER | {"total_steps": 3_000_000},
-    "walker-walk": _WALKER | {"total_steps": 4_000_000},
-    "walker-run": _WALKER | {"total_steps": 8_000_000},
-    "go2-joystick": {
         "total_steps": 4_000_000,
-        "unroll": 24,
-        "minibatches": 6,
-        "discount": 0.97,
-        "initial_std": 0.5,
-        "entropy_bonus": 0.005,
+        "num_envs": 256,
+        "unroll": 32,
+        "epochs": 4,
+        "minibatches": 8,
+        "gae_lambda": 0.95,
     },
+    "grpo": _ON_POLICY
+    | {
+        "total_steps": 10_000_000,
+        "num_envs": 64,
+        "group_size": 8,
+        "advantage": "returns_to_go",
+        "gradient_steps": 32,
+        "batch_size": 1024,
+        "kl_weight": 0.0,
+    },
+    "sac": {
+        "total_steps": 500_000,
+        "num_envs": 16,
+        "unroll": 32,
+        "gradient_steps": 64,
+        "batch_size": 256,
+        "buffer_size": 500_000,
+        "n_step": 3,
+        "learning_rate": 1e-3,
+        "discount": 0.99,
+        "target_rate": 0.01,
+        "initial_temperature": 0.1,
+        "target_entropy": -1.0,
+        "max_grad_norm": 10.0,
+        "hidden": (128, 128),
+    },
+}
+
+_CARTPOLE: Preset = {"hidden": (64, 64), "learning_rate": 3e-3}
+_PPO_CARTPOLE = _CARTPOLE | {"num_envs": 128, "unroll": 64}
+_PPO_WALKER: Preset = {"discount": 0.98}
+
+_BY_TASK: dict[str, dict[str, Preset]] = {
+    "ppo": {
+        "cartpole-balance": _PPO_CARTPOLE | {"total_steps": 1_000_000},
+        "cartpole-classic": _PPO_CARTPOLE | {"total_steps": 500_000},
+        "cartpole-swingup": _PPO_CARTPOLE
+        | {
+            "total_steps": 2_000_000,
+            "discount": 0.995,
+            "gae_lambda": 0.97,
+            "entropy_bonus": 0.005,
+            "initial_std": 0.8,
+        },
+        "cheetah-run": {"total_steps": 10_000_000},
+        "walker-stand": _PPO_WALKER | {"total_steps": 3_000_000},
+        "walker-walk": _PPO_WALKER | {"total_steps": 4_000_000},
+        "walker-run": _PPO_WALKER | {"total_steps": 8_000_000},
+        "go2-joystick": {
+            "total_steps": 4_000_000,
+            "unroll": 24,
+            "minibatches": 6,
+            "discount": 0.97,
+            "initial_std": 0.5,
+            "entropy_bonus": 0.005,
+        },
+    },
+    "grpo": {
+        "cartpole-balance": _CARTPOLE
+        | {"total_steps": 2_500_000, "unroll": 300, "discount": 0.995, "initial_std": 0.5},
+        "cartpole-classic": _CARTPOLE | {"total_steps": 1_500_000, "discount": 0.998},
+    },
+    "sac": {
+        "cheetah-run": {"total_steps": 1_000_000},
+    },
+}
+
+_FROM_PIXELS: dict[str, Preset] = {
+    "ppo": {
+        "total_steps": 300_000,
+        "num_envs": 64,
+        "unroll": 32,
+        "epochs": 3,
+        "minibatches": 8,
+        "learning_rate": 5e-4,
+        "hidden": (128,),
+    },
+    "grpo": {"num_envs": 16, "batch_size": 256, "learning_rate": 5e-4, "hidden": (128,)},
 }
 
 # An accelerator steps thousands of envs in the time of a few. With as many updates as on a CPU,
 # each from a larger batch, the other settings carry over.
-_ACCELERATOR_SCALE = 16
+_ACCELERATOR_FACTORS: dict[str, dict[str, float]] = {
+    "ppo": {"num_envs": 16, "total_steps": 16},
+    "grpo": {"num_envs": 16, "total_steps": 16, "batch_size": 16},
+    "sac": {"num_envs": 64, "unroll": 1 / 4, "total_steps": 16, "batch_size": 16, "buffer_size": 8},
+}
 
 
-def preset(task: str) -> Preset:
+def preset(algorithm: str, task: str, is_from_pixels: bool = False) -> Preset:
     """The settings for a task's name on the current device; general ones for an unknown name."""
-    settings = _DEFAULT | _CPU.get(task, {})
-    if default_platform() == "cpu":
-        return settings
-    return settings | {
-        name: _ACCELERATOR_SCALE * settings[name] for name in ("num_envs", "total_steps")
-    }
+    settings = _GENERAL[algorithm] | _BY_TASK[algorithm].get(task, {})
+    if is_from_pixels:  # pictures fill an accelerator's memory, so their batches do not grow
+        settings |= _FROM_PIXELS.get(algorithm, {})
+    elif default_platform() != "cpu":
+        factors = _ACCELERATOR_FACTORS[algorithm]
+        settings |= {name: round(factor * settings[name]) for name, factor in factors.items()}
+    return settings | {"decay_steps": settings["total_steps"]}

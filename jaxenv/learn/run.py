@@ -1,6 +1,7 @@
 """A trained run, as `train` returns it and `load_run` reads it back."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,10 +9,8 @@ import jax
 
 from jaxenv.core.env import Env
 from jaxenv.files import PathLike
-from jaxenv.learn import checkpoints, run_config
+from jaxenv.learn import algorithms, checkpoints, env_config, run_config
 from jaxenv.learn.log import read_rows
-from jaxenv.learn.networks import Critic, GaussianPolicy
-from jaxenv.learn.ppo import create_agent
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,15 +21,15 @@ class Run:
         folder: the run folder.
         env: the env that it was trained on.
         policy: `policy(obs, key) -> action`, a callable pytree.
-        value: `value(obs)`, the critic's estimate of the discounted return.
+        value: `value(obs)`, the critic's estimate of the discounted return; None for GRPO.
         step: the env steps of training behind this agent.
         config: the contents of `config.json`.
     """
 
     folder: Path
     env: Env
-    policy: GaussianPolicy = dataclasses.field(repr=False)
-    value: Critic = dataclasses.field(repr=False)
+    policy: Any = dataclasses.field(repr=False)
+    value: Callable[..., jax.Array] | None = dataclasses.field(repr=False)
     step: int
     config: dict[str, Any] = dataclasses.field(repr=False)
 
@@ -59,8 +58,9 @@ def load_run(
     """
     folder = Path(folder).expanduser()
     config = run_config.read(folder)
-    env = run_config.env_of(config, env, engine)
-    blank = jax.eval_shape(create_agent, run_config.ppo_of(config), env, jax.random.key(0))
-    agent, step = checkpoints.load(folder, checkpoint, like=blank)
+    env = env_config.env_of_run(config, env, engine)
+    algorithm = algorithms.resolve(algorithms.from_table(config["algorithm"]), env)[0]
+    blank = jax.eval_shape(algorithms.create_agent, algorithm, env, jax.random.key(0))
+    agent, step = checkpoints.load_agent(folder, checkpoint, blank, "the run's config.json")
     policy = agent.policy.replace(deterministic=deterministic)
-    return Run(folder, env, policy, agent.critic, step, config)
+    return Run(folder, env, policy, agent.value, step, config)

@@ -1,52 +1,73 @@
-"""A run's `config.json`: everything that decided the run, and how to make its env again."""
+"""A run's config: the file that a user writes, and the resolved `config.json` that a run saves."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 import jaxenv
 from jaxenv.core.config import annotations
-from jaxenv.core.env import Env, layers_of
-from jaxenv.core.registry import list_tasks, make, registered
-from jaxenv.core.task import Task
 from jaxenv.files import replace_text
-from jaxenv.learn.ppo import PPO
-from jaxenv.physics.names import check_name
-from jaxenv.transforms.autoreset import autoreset
-from jaxenv.transforms.repeat import repeat_action
-from jaxenv.transforms.stack import Stack, stack_observations
+from jaxenv.learn import algorithms, env_config
+from jaxenv.learn.config_file import read_table
+from jaxenv.learn.plan import Plan, Settings
+from jaxenv.learn.videos import videos_from_table, videos_table
+from jaxenv.physics.engine import default_platform
+from jaxenv.physics.names import check_names
+from jaxenv.storage.archive import check_version
 
 FORMAT_VERSION = 1
 FILE_NAME = "config.json"
 
-_AUTORESET = {"name": "autoreset"}
-_TRANSFORMS: dict[str, Callable[..., Env]] = {
-    transform.__name__: transform for transform in (repeat_action, stack_observations, autoreset)
+# The keys beyond those of `Settings`. A saved config has them all.
+_KINDS: dict[str, Any] = {
+    "format_version": int,
+    "jaxenv_version": str,
+    "task": str,
+    "options": dict,
+    "transforms": list,
+    "needs_code": list,
+    "observations": dict,
+    "action_size": int,
+    "engine": str,
+    "device": str,
+    "x64": bool,
+    "algorithm": dict,
+    "schedules": dict,
+    "eval_video": dict | bool,
+    "train_video": dict | bool,
 }
+_KIND_NAMES = {
+    int: "a whole number",
+    str: "text",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+    dict | bool: "a table, true or false",
+}
+_VIDEOS = ("eval_video", "train_video")
 
 
-def describe(env: Env, ppo: PPO, **settings: Any) -> dict[str, Any]:
-    task = env.task
-    values = {name: getattr(task, name) for name in annotations(type(task)) if name != "name"}
-    options = {name: _plain(value) for name, value in values.items() if _is_plain(value)}
-    return {
-        "format_version": FORMAT_VERSION,
-        "jaxenv_version": jaxenv.__version__,
-        "task": task.name or type(task).__name__,
-        "options": options,
-        "needs_code": _code_needed(env, set(values) - set(options)),
-        "transforms": _transforms(env),
-        "engine": env.engine,
-        "observations": {name: list(spec.shape) for name, spec in env.observation_spec.items()},
-        "action_size": env.action_size,
-        "algorithm": {"name": "ppo"}
-        | {name: _plain(getattr(ppo, name)) for name in annotations(PPO)},
-        **settings,
-    }
+def describe(plan: Plan) -> dict[str, Any]:
+    def fields(config: Any) -> dict[str, Any]:
+        return {name: getattr(config, name) for name in annotations(type(config))}
+
+    videos = {name: getattr(plan, name) for name in _VIDEOS}
+    return env_config.plain(
+        {
+            "format_version": FORMAT_VERSION,
+            "jaxenv_version": jaxenv.__version__,
+            **env_config.describe(plan.env),
+            "device": default_platform(),
+            "x64": jax.enable_x64.value,
+            "algorithm": {"name": algorithms.name_of(plan.algorithm)} | fields(plan.algorithm),
+            **fields(plan.settings),
+            "schedules": plan.schedules.table,
+            **{name: videos_table(x) if x else False for name, x in videos.items()},
+        }
+    )
 
 
 def write(folder: Path, config: Mapping[str, Any]) -> None:
@@ -54,105 +75,39 @@ def write(folder: Path, config: Mapping[str, Any]) -> None:
 
 
 def read(folder: Path) -> dict[str, Any]:
+    """The config that a run saved."""
     path = folder / FILE_NAME
     if not path.is_file():
         raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {FILE_NAME}.")
-    config = _read_json(path)
-    version = config.get("format_version")
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version!r}, and this jaxenv reads version "
-            f"{FORMAT_VERSION}. If a newer jaxenv wrote it, upgrade."
-        )
-    kinds = {
-        "task": str,
-        "options": dict,
-        "transforms": list,
-        "needs_code": list,
-        "observations": dict,
-        "action_size": int,
-        "algorithm": dict,
-    }
-    for key, kind in kinds.items():
-        if not isinstance(config.get(key), kind):
-            raise ValueError(f"{path} is damaged: {key!r} is missing or is not a {kind.__name__}.")
+    config = read_file(path)
+    for key in _KINDS:
+        if key not in config:
+            raise ValueError(f"{path} is damaged: {key!r} is missing.")
     return config
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        # Given bytes, json copes with the byte-order marks and UTF-16 that editors save.
-        content = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is damaged: {error}.") from error
-    if not isinstance(content, dict):
-        raise ValueError(f"{path} is damaged: it does not hold a JSON object.")
-    return content
-
-
-def env_of(config: Mapping[str, Any], env: Env | None, engine: str | None) -> Env:
-    """The run's env: made from its name and options, or else given, and checked to fit."""
-    if env is None:
-        if config["needs_code"]:
-            needs = "; ".join(map(str, config["needs_code"]))
+def read_file(path: Path) -> dict[str, Any]:
+    """A config file's settings, without those that are null and so take their defaults."""
+    table = read_table(path)
+    check_version(path, table.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    kinds = _KINDS | {"out": str}
+    check_names(f"key in {path.name}:", table, (*kinds, *annotations(Settings)))
+    config = {key: value for key, value in table.items() if value is not None}
+    if isinstance(config.get("algorithm"), str):
+        config["algorithm"] = {"name": config["algorithm"]}
+    for key in config.keys() & kinds:
+        if not isinstance(config[key], kinds[key]):
             raise ValueError(
-                f"This run needs code that a file cannot hold: {needs}. "
-                "Make its env in Python and call jaxenv.load_run(folder, env=env)."
+                f"In {path}, {key} must be {_KIND_NAMES[kinds[key]]}, not {config[key]!r}."
             )
-        env = make(config["task"], engine=engine or "auto", **config["options"])
-        for transform in config["transforms"]:
-            env = _transformed(env, **transform)
-    elif engine is not None:
-        env = env.replace(engine=engine)
-    found = {name: list(spec.shape) for name, spec in env.observation_spec.items()}, env.action_size
-    trained = config["observations"], config["action_size"]
-    if found != trained:
-        raise ValueError(
-            f"The run was trained with observations {trained[0]} and {trained[1]} actions, but "
-            f"this env has {found[0]} and {found[1]}. Pass the env that it was trained on."
-        )
-    if _transforms(autoreset(env))[:-1] != [t for t in config["transforms"] if t != _AUTORESET]:
-        raise ValueError(
-            f"The run was trained with the transforms {config['transforms']}: apply those."
-        )
-    return env
+    return config
 
 
-def ppo_of(config: Mapping[str, Any]) -> PPO:
-    return PPO().replace(**{k: v for k, v in config["algorithm"].items() if k != "name"})
-
-
-def _transforms(env: Env) -> list[dict[str, Any]]:
-    layers = layers_of(env)
-    calls = [{"name": "repeat_action", "times": layers.repeats}] if layers.repeats > 1 else []
-    stacks = (layer for layer in layers.filters if isinstance(layer, Stack))
-    calls += [{"name": "stack_observations", "count": stack.count} for stack in stacks]
-    return [*calls, _AUTORESET] if layers.autoreset else calls
-
-
-def _transformed(env: Env, name: str = "", **arguments: Any) -> Env:
-    check_name("transform", name, _TRANSFORMS)
-    return _TRANSFORMS[name](env, **arguments)
-
-
-def _code_needed(env: Env, unsaved: set[str]) -> list[str]:
-    task = env.task
-    original: Task | None = registered(task.name) if task.name in list_tasks() else None
-    if type(original) is not type(task):
-        return [f"the task {type(task).__module__}.{type(task).__qualname__}"]
-    changed = (name for name in sorted(unsaved) if getattr(task, name) != getattr(original, name))
-    return [f"its {name}" for name in changed]
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, Mapping | tuple):
-        return all(map(_is_plain, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, bool | int | float | str | None) or getattr(value, "shape", None) == ()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _plain(value[name]) for name in sorted(value)}
-    if isinstance(value, tuple):
-        return [_plain(entry) for entry in value]
-    return value.item() if isinstance(value, np.generic | jax.Array | np.ndarray) else value
+def train_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
+    """What a config says of `train`'s arguments, other than the env and the folder."""
+    names = (*annotations(Settings), "schedules", *_VIDEOS)
+    arguments = {name: config[name] for name in names if name in config}
+    for name in _VIDEOS:
+        if isinstance(arguments.get(name), dict):
+            arguments[name] = videos_from_table(arguments[name])
+    return arguments | {"algorithm": algorithms.from_table(config.get("algorithm", {}))}

@@ -1,9 +1,10 @@
 """The interface that every engine implements, and the choice between engines."""
 
 import abc
+import contextlib
 import functools
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 
@@ -13,6 +14,7 @@ from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
 ENGINES = ("mujoco", "mjx")
+PLATFORMS = ("cpu", "gpu", "tpu")
 
 ModelParams = Mapping[str, jax.Array]
 
@@ -60,6 +62,19 @@ def default_platform() -> str:
     """The platform that new arrays go to: "cpu", "gpu" or "tpu"."""
     device = jax.default_device.value
     return jax.default_backend() if device is None else str(getattr(device, "platform", device))
+
+
+def on_device(platform: str | None) -> contextlib.AbstractContextManager[Any]:
+    """A context in which new arrays go to that platform; with None, to JAX's choice."""
+    if platform is None or platform == default_platform():
+        return contextlib.nullcontext()
+    check_name("device", platform, PLATFORMS)
+    try:
+        return jax.default_device(jax.devices(platform)[0])
+    except RuntimeError as error:
+        raise ValueError(
+            f"JAX finds no {platform} here. Choose the device cpu, or install JAX's build for it."
+        ) from error
 
 
 def make_engine(name: str, scene: Scene, substeps: int) -> Engine:

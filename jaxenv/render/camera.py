@@ -1,14 +1,15 @@
 """Cameras: the model's own by name, or one placed by eye and target."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.physics.names import check_name, part_names
+from jaxenv.physics.names import check_name, check_names, part_names
 from jaxenv.physics.poses import Poses
 from jaxenv.render.geoms import frame_along
 
@@ -54,6 +55,16 @@ class Lens(NamedTuple):
     pos: jax.Array
     mat: jax.Array
     fovy: float
+
+
+def camera_from_plain(value: Any) -> Any:
+    """A config's camera, or its list of them: a name, or a table of a `Camera`'s fields."""
+    if isinstance(value, list):
+        return [camera_from_plain(entry) for entry in value]
+    if not isinstance(value, Mapping):
+        return value
+    check_names("camera setting", value, [field.name for field in dataclasses.fields(Camera)])
+    return Camera(**value)
 
 
 def check_camera(model: mujoco.MjModel, camera: CameraChoice) -> None:

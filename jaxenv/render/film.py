@@ -23,6 +23,9 @@ MOST_BYTES_IN_MEMORY = 2**31
 _FRAMES_PER_SECOND = 30
 _FASTEST_FPS = {"mp4": 1000, "gif": 50}  # browsers slow down a GIF that asks for more
 _ALWAYS_OVERLAID = ("step", "reward", "return")
+_OWN_OPTIONS = ("frame_stride", "fps", "format", "overlay", "renderer")
+
+OPTIONS = (*_OWN_OPTIONS, *annotations(Look))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,9 +42,8 @@ class Film:
 
     def __init__(self, env: Env, **options: Any) -> None:
         task, dt = env.task, env.dt
-        own = ("frame_stride", "fps", "format", "overlay", "renderer")
-        check_names("option", options, (*own, *annotations(Look)))
-        stride, fps, form, overlay, renderer = (options.pop(name, None) for name in own)
+        check_names("option", options, OPTIONS)
+        stride, fps, form, overlay, renderer = (options.pop(name, None) for name in _OWN_OPTIONS)
         form = "mp4" if form is None else form
         check_name("video format", form, _FASTEST_FPS)
         self.suffix = f".{form}"

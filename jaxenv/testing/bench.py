@@ -4,11 +4,11 @@ import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core.env import Env, with_layers
 from jaxenv.core.state import State
+from jaxenv.storage.archive import storable
 
 NUM_ENVS = 64
 NUM_STEPS = 12
@@ -45,15 +45,7 @@ class Bench:
 
 def arrays(tree: Any) -> dict[str, np.ndarray]:
     """Host copies of a tree's leaves, by path."""
-
-    def on_host(leaf: jax.Array) -> np.ndarray:
-        is_key = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-        return np.array(jax.random.key_data(leaf) if is_key else leaf)
-
-    leaves = jax.tree.leaves_with_path(tree)
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): on_host(x) for path, x in leaves
-    }
+    return {name.replace("/", "."): np.array(x) for name, x in storable(tree).items()}
 
 
 def rows(tree: Any, index: Any) -> Any:

@@ -16,7 +16,7 @@ from jaxenv.core.env import Env, with_layers
 from jaxenv.core.registry import make
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import structure
+from jaxenv.core.tree import is_key, structure
 from jaxenv.physics import ENGINES
 from jaxenv.physics.names import check_names
 from jaxenv.testing.bench import (
@@ -297,7 +297,7 @@ def _agrees_with(bench: Bench, other: Bench, tolerance: float) -> None:
 
 def _garbage(tree: Any) -> Any:
     def fill(leaf: jax.Array) -> jax.Array:
-        if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if is_key(leaf):
             return leaf[::-1]
         return ~leaf if leaf.dtype == bool else jnp.full_like(leaf, 77)
 

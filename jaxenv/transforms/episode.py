@@ -112,7 +112,7 @@ class Episode:
 
         seconds = np.asarray(self._steps.episode_steps) * self.env.dt
         series = {"reward (total)": self.rewards} | self.reward_terms
-        return plot_series({name: (seconds, y) for name, y in series.items()}, "time (s)")
+        return plot_series({name: {"": (seconds, y)} for name, y in series.items()}, "time (s)")
 
     def clip(self) -> Clip:
         """Per-frame data. The first frame precedes the first step, so it has no metrics."""

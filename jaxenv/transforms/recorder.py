@@ -1,6 +1,7 @@
 """Recording a run of any length, chunk by chunk."""
 
 import collections
+import itertools
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +23,37 @@ from jaxenv.transforms.recording import (
     save_episode,
 )
 from jaxenv.transforms.trace import Trace
+
+
+class Joiner:
+    """Joins successive traces into episodes, and holds only those in progress."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        self._running: dict[int, Trace] = {}
+        self._counts: collections.Counter[int] = collections.Counter()
+
+    def add(self, trace: Trace, max_envs: int | None = None) -> list[Episode]:
+        """The episodes that `trace` brings to an end."""
+        episodes = []
+        for env, steps in itertools.islice(live_steps(trace), max_envs):
+            if env in self._running:
+                steps = jax.tree.map(lambda *x: np.concatenate(x), self._running.pop(env), steps)
+            pieces = cut(steps)
+            if pieces and not (steps.terminated[-1] or steps.truncated[-1]):
+                self._running[env] = pieces.pop()
+            for piece in pieces:
+                episodes.append(Episode(self._env, env, self._counts[env], piece))
+                self._counts[env] += 1
+        return episodes
+
+    def unfinished(self) -> list[Episode]:
+        running = sorted(self._running.items())
+        return [Episode(self._env, env, self._counts[env], steps) for env, steps in running]
+
+    def forget_unfinished(self) -> None:
+        self._counts.update(self._running.keys())
+        self._running.clear()
 
 
 class Recorder:
@@ -47,10 +79,9 @@ class Recorder:
         check_outcome(env, only)
         self._film = Film(env, **options)
         self._film.check_video()
-        self._env, self._folder = env, writable_folder(folder)
+        self._folder = writable_folder(folder)
         self._name, self._only, self._overwrite = file_stem(env, name), only, overwrite
-        self._running: dict[int, Trace] = {}
-        self._counts: collections.Counter[int] = collections.Counter()
+        self._joiner = Joiner(env)
         self._unsaved: collections.deque[Episode] = collections.deque()
         self._is_open = False
         self.paths: list[Path] = []
@@ -66,29 +97,18 @@ class Recorder:
         with deferred_interrupt():
             if isinstance(trace, Trace) and trace.reward.ndim == 1:
                 trace = jax.tree.map(lambda array: array[None], jax.device_get(trace))
-            for env, steps in live_steps(trace):
-                if env in self._running:
-                    steps = jax.tree.map(lambda *x: np.concatenate(x), self._running[env], steps)
-                    del self._running[env]
-                pieces = cut(steps)
-                if pieces and not (steps.terminated[-1] or steps.truncated[-1]):
-                    self._running[env] = pieces.pop()
-                for piece in pieces:
-                    self._queue(env, piece)
+            self._queue(self._joiner.add(trace))
         self._save_queued()
 
     def __exit__(self, *_: object) -> None:
         self._is_open = False
         with deferred_interrupt():
-            for env in sorted(self._running):
-                self._queue(env, self._running.pop(env))
+            self._queue(self._joiner.unfinished())
+            self._joiner.forget_unfinished()
             self._save_queued()
 
-    def _queue(self, env: int, steps: Trace) -> None:
-        episode = Episode(self._env, env, self._counts[env], steps)
-        self._counts[env] += 1
-        if has_outcome(episode, self._only):
-            self._unsaved.append(episode)
+    def _queue(self, episodes: list[Episode]) -> None:
+        self._unsaved.extend(episode for episode in episodes if has_outcome(episode, self._only))
 
     def _save_queued(self) -> None:
         """Saves all that can be saved, and only then raises the first failure."""

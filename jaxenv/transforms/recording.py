@@ -8,7 +8,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, task_name
 from jaxenv.core.tree import Struct
 from jaxenv.files import PathLike, safe_name, writable_folder
 from jaxenv.physics.names import check_name
@@ -92,7 +92,7 @@ def save_episode(
 
 
 def file_stem(env: Env, name: str | None) -> str:
-    return safe_name(env.task.name or type(env.task).__name__ if name is None else str(name))
+    return safe_name(task_name(env) if name is None else str(name))
 
 
 def check_outcome(env: Env, only: str | None) -> None:

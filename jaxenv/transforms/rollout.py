@@ -98,24 +98,28 @@ def _rollout(
 ) -> tuple[State, Transitions]:
     def step(before: Actors, _: None) -> tuple[Actors, Transitions]:
         actors, action = act(env, policy, before, memory)
-        state = actors.state
-        return actors, Transitions(
-            obs=before.state.obs,
-            action=action,
-            final_obs=state.final.obs,
-            reward=state.reward,
-            reward_terms=state.reward_terms,
-            metrics=state.metrics,
-            terminated=state.terminated,
-            truncated=state.truncated,
-            diverged=state.diverged,
-            episode_steps=state.final.episode_steps,
-            episode_return=state.final.episode_return,
-            memory=actors.memory,
-        )
+        return actors, transition(before, actors, action)
 
     actors = start_actors(env, key, num_envs, memory, state)
     if resume_memory is not None:
         actors = actors.replace(memory=conform("resume_memory", resume_memory, actors.memory))
     actors, transitions = jax.lax.scan(step, actors, length=num_steps)
     return actors.state, transitions
+
+
+def transition(before: Actors, after: Actors, action: jax.Array) -> Transitions:
+    state = after.state
+    return Transitions(
+        obs=before.state.obs,
+        action=action,
+        final_obs=state.final.obs,
+        reward=state.reward,
+        reward_terms=state.reward_terms,
+        metrics=state.metrics,
+        terminated=state.terminated,
+        truncated=state.truncated,
+        diverged=state.diverged,
+        episode_steps=state.final.episode_steps,
+        episode_return=state.final.episode_return,
+        memory=after.memory,
+    )

@@ -11,7 +11,7 @@ from flax import struct
 
 from jaxenv.core.config import check_count
 from jaxenv.core.state import Arrays, Final, State
-from jaxenv.core.tree import Struct
+from jaxenv.core.tree import Struct, key_words
 
 
 class Moment(Struct):
@@ -117,12 +117,7 @@ def trace_step(before: State, after: State, envs: tuple[int, ...]) -> Trace:
 
 
 def _moment(source: State | Final) -> Moment:
-    def storable(leaf: jax.Array) -> jax.Array:
-        return (
-            jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
-        )
-
-    return Moment(source.physics.qpos, jax.tree.map(storable, source.buffers))
+    return Moment(source.physics.qpos, jax.tree.map(key_words, source.buffers))
 
 
 def _state_in(carry: Any) -> State:

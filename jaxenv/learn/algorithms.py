@@ -1,0 +1,100 @@
+"""The algorithms behind one interface, and the guard around their updates.
+
+Each is a module with a class of settings and four functions: `steps_per_update`, which also
+checks that the settings fit together, `create_agent`, `start` and `update`.
+"""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.core.config import annotations
+from jaxenv.core.env import Env
+from jaxenv.core.tree import Struct, select
+from jaxenv.learn import grpo, ppo, sac
+from jaxenv.learn.agents import Agent, Learner
+from jaxenv.learn.gradients import Losses
+from jaxenv.learn.presets import preset
+from jaxenv.learn.settings import Algorithm
+from jaxenv.physics.names import check_name
+from jaxenv.transforms.trace import Trace
+
+_SETTINGS: dict[str, type[Algorithm]] = {"ppo": ppo.PPO, "grpo": grpo.GRPO, "sac": sac.SAC}
+_MODULES: dict[str, Any] = {"ppo": ppo, "grpo": grpo, "sac": sac}
+
+
+class Report(Struct):
+    """How an update went. `counts` and `sums` are a `Rollout`'s."""
+
+    counts: dict[str, jax.Array]
+    sums: dict[str, jax.Array]
+    losses: Losses
+    is_finite: jax.Array
+    is_skipped: jax.Array
+
+
+def name_of(algorithm: Any) -> str:
+    for name, kind in _SETTINGS.items():
+        if type(algorithm) is kind:
+            return name
+    raise TypeError(f"algorithm must be jaxenv.PPO(), GRPO() or SAC(), not {algorithm!r}.")
+
+
+def from_table(table: Mapping[str, Any]) -> Algorithm:
+    """Settings from a config's table, in which "name" picks the algorithm."""
+    settings = dict(table)
+    name = settings.pop("name", "ppo")
+    check_name("algorithm", name, _SETTINGS)
+    for key in settings:
+        check_name(f"{name.upper()} setting", key, annotations(_SETTINGS[name]))
+    return _SETTINGS[name](**settings)
+
+
+def resolve(algorithm: Algorithm, env: Env) -> tuple[Any, int]:
+    """The settings with the preset's values where they have none, and the preset's step budget."""
+    spec = env.observation_spec
+    actor_obs = algorithm.actor_obs or ("pixels" if "pixels" in spec else "policy")
+    defaults = preset(name_of(algorithm), env.task.name, is_from_pixels=actor_obs == "pixels")
+    defaults |= {"actor_obs": actor_obs, "critic_obs": "critic" if "critic" in spec else actor_obs}
+    if isinstance(algorithm, grpo.GRPO):
+        defaults["unroll"] = min(defaults.get("unroll", env.episode_length), env.episode_length)
+        defaults["discount"] = 1.0 if algorithm.advantage == "episode" else defaults["discount"]
+    unset = [name for name in annotations(type(algorithm)) if getattr(algorithm, name) is None]
+    return algorithm.replace(**{name: defaults[name] for name in unset}), defaults["total_steps"]
+
+
+def steps_per_update(algorithm: Algorithm, env: Env) -> int:
+    return _MODULES[name_of(algorithm)].steps_per_update(algorithm, env)
+
+
+@jax.jit
+def create_agent(algorithm: Algorithm, env: Env, key: jax.Array) -> Agent:
+    return _MODULES[name_of(algorithm)].create_agent(algorithm, env, key)
+
+
+@jax.jit
+def start(algorithm: Algorithm, env: Env, key: jax.Array, agent: Agent | None = None) -> Learner:
+    agent_key, key = jax.random.split(key)
+    agent = create_agent(algorithm, env, agent_key) if agent is None else agent
+    return _MODULES[name_of(algorithm)].start(algorithm, env, agent, key)
+
+
+@functools.partial(jax.jit, donate_argnames="old")
+def update(
+    algorithm: Algorithm, env: Env, old: Learner, step: jax.Array
+) -> tuple[Learner, Report, Trace]:
+    """One rollout and its learning, after `step` env steps. It uses up `old`.
+
+    The learning is undone if it is not finite, or if most of the episodes that ended diverged.
+    """
+    new, rollout, losses = _MODULES[name_of(algorithm)].update(algorithm, env, old, step)
+    losses = jax.tree.map(jnp.mean, losses)
+    leaves = jax.tree.leaves((new.agent, new.trainer, losses))
+    is_finite = jnp.array([jnp.isfinite(leaf).all() for leaf in leaves]).all()
+    is_skipped = ~is_finite | (2 * rollout.counts["diverged"] > rollout.counts["ended"])
+    agent, trainer = select(is_skipped, (old.agent, old.trainer), (new.agent, new.trainer))
+    report = Report(rollout.counts, rollout.sums, losses, is_finite, is_skipped)
+    return new.replace(agent=agent, trainer=trainer), report, rollout.trace

@@ -1,0 +1,65 @@
+"""Noticing that skipped updates persist, and finding what is at fault."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core.env import Env, layers_of, with_layers
+from jaxenv.core.state import State
+from jaxenv.core.tree import select
+from jaxenv.learn.agents import Learner
+from jaxenv.learn.algorithms import Report
+from jaxenv.transforms.policy import Actors, act, start_actors
+
+PATIENCE = 10  # updates
+
+_MOST_PROBED_ENVS = 64
+
+
+class Watch:
+    """Counts the updates skipped in a row."""
+
+    def __init__(self) -> None:
+        self.streak = 0
+
+    def note(self, report: Report) -> None:
+        if report.is_skipped:
+            self.streak += 1
+        elif report.counts["ended"]:  # while no episode ends, nothing shows that all is well again
+            self.streak = 0
+
+
+def culprit(env: Env, learner: Learner, report: Report) -> str:
+    """A sentence on why the update that `report` tells of was skipped, and a remedy."""
+    if not report.is_finite:
+        losses = [name for name, loss in sorted(report.losses.items()) if not np.isfinite(loss)]
+        losses = [name for name in losses if name.endswith("loss")] or losses or ["the gradient"]
+        return (
+            f"Not finite: {', '.join(losses)}. Lower the learning rate, or scale the reward down."
+        )
+    nodes = jax.tree.leaves(learner.experience, is_leaf=lambda node: isinstance(node, State))
+    state = next(node for node in nodes if isinstance(node, State))
+    state = jax.tree.map(lambda array: array[:_MOST_PROBED_ENVS], state)
+    found = _probe(with_layers(env, autoreset=False), learner.agent.policy, state, learner.key)
+    names = [name for name, count in sorted(found.items(), key=lambda x: -x[1]) if count]
+    cause = f"Not finite, or beyond 1e10: {', '.join(names)}." if names else "It did not recur."
+    return f"Most episodes diverged. {cause} Mend the task; jaxenv.testing.check_task can help."
+
+
+@jax.jit
+def _probe(env: Env, policy: Any, state: State, key: jax.Array) -> dict[str, jax.Array]:
+    """Runs a new episode in each env, and counts the causes of those that diverge."""
+    policy, count = policy.replace(deterministic=False), len(state.reward)
+
+    def step(carry: tuple[Actors, Any]) -> tuple[Actors, Any]:
+        before, last = carry
+        actors, action = act(env, policy, before, None)
+        return actors, jax.vmap(select)(before.state.is_over, last, (before.state, action))
+
+    state = jax.vmap(env.restart)(state)
+    start = start_actors(env, key, count, None, state), (state, state.action)
+    _, last_steps = jax.lax.while_loop(lambda carry: ~carry[0].state.done.all(), step, start)
+    flags = jax.vmap(lambda *step: layers_of(env).faults(env.task, *step))(*last_steps)
+    return jax.tree.map(jnp.sum, flags)

@@ -1,0 +1,149 @@
+"""A run's settings, checked and resolved, and when each of its chores is due."""
+
+import dataclasses
+from collections.abc import Mapping
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxenv.core.config import Config, check_count
+from jaxenv.core.env import Env, check_env, seed_key
+from jaxenv.files import PathLike
+from jaxenv.learn import algorithms
+from jaxenv.learn.experience import TRACED_ENVS
+from jaxenv.learn.schedules import Schedules
+from jaxenv.learn.settings import Algorithm
+from jaxenv.learn.videos import Videos
+from jaxenv.render.film import Film
+
+
+class Settings(Config):
+    """The plain arguments of `train`, which documents them."""
+
+    total_steps: int
+    seed: int = 0
+    eval_every_steps: int | None = None
+    eval_episodes: int = 16
+    checkpoint_every_steps: int | None = None
+    log_every_steps: int | None = None
+    tensorboard: bool = False
+    start_from: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Due:
+    """The chores of one update."""
+
+    evaluation: bool
+    eval_video: bool
+    train_video: bool
+    checkpoint: bool
+    log: bool
+
+
+class Plan:
+    """Refuses whatever cannot work, so that no folder is made and no time is spent on it."""
+
+    def __init__(
+        self,
+        env: Env,
+        algorithm: Algorithm,
+        *,
+        total_steps: int | None = None,
+        eval_video: Videos | bool = True,
+        train_video: Videos | bool = False,
+        schedules: Mapping[str, Any] | None = None,
+        start_from: PathLike | None = None,
+        **settings: Any,
+    ) -> None:
+        check_env(env)
+        algorithms.name_of(algorithm)
+        self.env, self.schedules = env, Schedules(env, schedules)
+        self.algorithm, preset_steps = algorithms.resolve(algorithm, env)
+        self.settings = Settings(
+            total_steps=check_count(
+                "total_steps", preset_steps if total_steps is None else total_steps
+            ),
+            start_from=None if start_from is None else str(Path(start_from).expanduser().resolve()),
+            **settings,
+        )
+        self.learn_key, self.eval_key = jax.random.split(seed_key(self.settings.seed))
+        self.steps_per_update = algorithms.steps_per_update(self.algorithm, env)
+        self.last_step = self._rounded_up(self.settings.total_steps)
+        self.blank_agent = jax.eval_shape(
+            algorithms.create_agent, self.algorithm, env, self.learn_key
+        )
+
+        episodes = check_count("eval_episodes", self.settings.eval_episodes, least=0)
+        if not episodes and (self.settings.eval_every_steps or isinstance(eval_video, Videos)):
+            raise ValueError(
+                "eval_episodes=0 turns evaluation off: leave out eval_every_steps and eval_video."
+            )
+        self.eval_video = self._videos("eval_video", eval_video, episodes)
+        self.train_video = self._videos(
+            "train_video", train_video, min(TRACED_ENVS, self.algorithm.num_envs)
+        )
+
+        self._evaluation = self._period("eval_every_steps", self.settings.eval_every_steps, 10)
+        self._checkpoint = self._period(
+            "checkpoint_every_steps", self.settings.checkpoint_every_steps, 10
+        )
+        self._log = self._period("log_every_steps", self.settings.log_every_steps, 100)
+        self._train_video, self._eval_video = (
+            self._period(f"every_steps of {name}", videos.every_steps if videos else None, 2)
+            for name, videos in (("train_video", self.train_video), ("eval_video", self.eval_video))
+        )
+        if self.eval_video and (self.eval_video.every_steps or self._evaluation) < self._evaluation:
+            raise ValueError(
+                f"eval_video asks for a video every {self.eval_video.every_steps:,} steps, but "
+                f"evaluations are {int(self._evaluation):,} apart. Lower eval_every_steps."
+            )
+
+    def due(self, step: int, is_interrupted: bool) -> Due:
+        """What to do after the update that ended at `step`. At the run's end, that is all."""
+
+        def has_passed(period: Fraction, since: int = step - self.steps_per_update) -> bool:
+            return step >= self.last_step or step // period > since // period
+
+        evaluation = bool(self.settings.eval_episodes) and has_passed(self._evaluation)
+        last_evaluation = self._rounded_up((step // self._evaluation - 1) * self._evaluation)
+        is_filmed = evaluation and has_passed(self._eval_video, since=last_evaluation)
+        checkpoint = is_interrupted or has_passed(self._checkpoint)
+        return Due(
+            evaluation=evaluation,
+            eval_video=bool(self.eval_video) and is_filmed,
+            train_video=bool(self.train_video)
+            and (is_interrupted or has_passed(self._train_video)),
+            checkpoint=checkpoint,
+            log=checkpoint or evaluation or has_passed(self._log),
+        )
+
+    def _rounded_up(self, step: Fraction | int) -> int:
+        return -(-step // self.steps_per_update) * self.steps_per_update
+
+    def _period(self, name: str, every_steps: int | None, times: int) -> Fraction:
+        if every_steps is None:
+            return max(Fraction(self.last_step, times), Fraction(self.steps_per_update))
+        if every_steps < self.steps_per_update:
+            raise ValueError(
+                f"{name} is {every_steps:,}, but it counts env steps summed over all envs, and "
+                f"one update takes {self.steps_per_update:,}. Use at least that."
+            )
+        return Fraction(every_steps)
+
+    def _videos(self, name: str, videos: Videos | bool, most_episodes: int) -> Videos | None:
+        if isinstance(videos, bool):
+            if not (videos and most_episodes):
+                return None
+            videos = Videos()
+        if not isinstance(videos, Videos):
+            raise TypeError(f"{name} must be True, False or jaxenv.Videos(...), not {videos!r}.")
+        if videos.episodes > most_episodes:
+            raise ValueError(
+                f"{name} can film at most {most_episodes} episodes at a time here, not "
+                f"{videos.episodes}."
+            )
+        Film(self.env, **videos.options).check_video()
+        return videos

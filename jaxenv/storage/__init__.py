@@ -1,0 +1,1 @@
+"""States and other pytrees away from the device: in files and in the host's memory."""

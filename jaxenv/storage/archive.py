@@ -1,0 +1,75 @@
+"""Pytrees as arrays by name, and those as versioned NumPy archives that hold no pickles."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import IO, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.core.tree import Tree, is_key, key_words
+
+Named = dict[str, Any]
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError)
+
+
+def by_name(tree: Any) -> Named:
+    """A tree's leaves under paths such as "physics/qpos"."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
+
+
+def storable(tree: Any) -> Named:
+    """As `by_name`, with random keys as their words."""
+    return by_name(jax.tree.map(key_words, tree))
+
+
+def rebuild(like: Tree, arrays: Mapping[str, Any], label: str) -> Tree:
+    """The tree of shapes `like`, filled from `arrays`. Names that it lacks are ignored."""
+    leaves = [_leaf(arrays, name, model, label) for name, model in by_name(like).items()]
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def _leaf(arrays: Mapping[str, Any], name: str, model: Any, label: str) -> jax.Array:
+    if name not in arrays:
+        raise ValueError(f"{label}: the field {name} is missing.")
+    array = np.asarray(arrays[name])
+    stored = jax.eval_shape(key_words, model) if is_key(model) else model
+    if array.dtype.kind == "V" and array.itemsize == stored.dtype.itemsize:
+        array = array.view(stored.dtype)  # NumPy forgets the names of bfloat16 and its kin
+    if array.shape != stored.shape or not np.can_cast(array.dtype, stored.dtype, "same_kind"):
+        raise ValueError(
+            f"{label}: the field {name} is {array.dtype} of shape {array.shape}, not "
+            f"{stored.dtype} of {stored.shape}."
+        )
+    leaf = jnp.array(array, stored.dtype)
+    return jax.random.wrap_key_data(leaf, dtype=model.dtype) if is_key(model) else leaf
+
+
+def write(file: Any, version: int, arrays: Mapping[str, Any]) -> None:
+    np.savez(file, format_version=version, **arrays)
+
+
+def read(file: IO[bytes], version: int, label: str, remedy: str) -> Named:
+    """All of an archive's arrays, if its format is no newer than `version`."""
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        found = int(arrays["format_version"])
+    except _DAMAGE as error:
+        raise ValueError(
+            f"{label} is truncated or damaged, or is another kind of file. {remedy}"
+        ) from error
+    check_version(label, found, version)
+    return arrays
+
+
+def check_version(label: object, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise ValueError(
+            f"{label} has format version {found!r}, and this jaxenv reads up to version "
+            f"{newest}. If a newer jaxenv wrote it, upgrade."
+        )

@@ -1,0 +1,103 @@
+"""A state in a file."""
+
+import io
+import math
+import os
+from pathlib import Path
+from typing import IO, Any
+
+import jax
+import numpy as np
+
+from jaxenv.core.env import Env, check_env, task_name
+from jaxenv.core.state import State
+from jaxenv.files import PathLike, writable_folder, write_file
+from jaxenv.physics.scene import MODEL_PARAMS
+from jaxenv.storage import archive
+
+FORMAT_VERSION = 1
+
+_HEADER = ("task", "dt", "key_impl")
+
+
+def save_state(
+    file: PathLike | IO[bytes], env: Env, state: State, *, overwrite: bool = False
+) -> None:
+    """Writes one env's state, or a batch of any shape, as a NumPy archive.
+
+    Args:
+        file: a path, which is used as it is, or a file open for binary writing.
+        env: the env that `state` belongs to.
+        state: the state to save.
+        overwrite: replace a file at that path. Otherwise one that exists is an error.
+    """
+    check_env(env)
+    if not isinstance(state, State):
+        raise TypeError(f"save_state takes a State, not {type(state).__name__}.")
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(state)):
+        raise TypeError("save_state writes a file, so call it outside jit, scan and vmap.")
+    header = task_name(env), env.dt, str(jax.random.key_impl(state.key))
+    arrays = jax.device_get(archive.storable(state)) | dict(zip(_HEADER, header, strict=True))
+    _state_from(arrays, env, "This state does not fit the env")  # or the file would never load
+    content = io.BytesIO()
+    archive.write(content, FORMAT_VERSION, arrays)
+    if not isinstance(file, str | os.PathLike):
+        _binary(file, "write").write(content.getvalue())
+        return
+    path = Path(file).expanduser()
+    writable_folder(path.parent)
+    if_exists: Any = "replace" if overwrite else "refuse"
+    write_file(path, lambda scratch: scratch.write_bytes(content.getvalue()), if_exists)
+
+
+def load_state(file: PathLike | IO[bytes], env: Env) -> State:
+    """Reads what `save_state` wrote. Loading runs no code.
+
+    Args:
+        file: a path, or a file open for binary reading.
+        env: an env of the same task and transforms, on any engine.
+    """
+    check_env(env)
+    if isinstance(file, str | os.PathLike):
+        label, content = f"The snapshot {os.fspath(file)!r}", Path(file).expanduser().read_bytes()
+    else:
+        label, content = "The snapshot", _binary(file, "read").read()
+    arrays = archive.read(io.BytesIO(content), FORMAT_VERSION, label, "Use another copy.")
+    for name in (*_HEADER, "reward"):
+        if name not in arrays:
+            raise ValueError(f"{label} is not from save_state: the field {name} is missing.")
+    if str(arrays["task"]) != task_name(env):
+        raise ValueError(
+            f"{label} is of the task {str(arrays['task'])!r}, not {task_name(env)!r}. "
+            "Load it with an env of its own task."
+        )
+    if not math.isclose(arrays["dt"], env.dt):
+        raise ValueError(
+            f"{label} has a control period of {arrays['dt']:g} s, not {env.dt:g}. "
+            "Load it with the substeps and repeat_action that it was saved with."
+        )
+    if arrays["reward"].dtype == np.float64 and not jax.enable_x64.value:
+        raise ValueError(f"{label} is in 64-bit, and would lose digits: turn on jax_enable_x64.")
+    return _state_from(arrays, env, f"{label} does not fit this env")
+
+
+def _state_from(arrays: archive.Named, env: Env, label: str) -> State:
+    single = jax.eval_shape(env.reset, jax.random.key(0, impl=str(arrays["key_impl"])))
+    # `set_state` may have added model values to those that the task draws.
+    params = single.model_params.copy(
+        {
+            name: jax.ShapeDtypeStruct(getattr(env.task.model, name).shape, single.reward.dtype)
+            for name in MODEL_PARAMS
+            if f"model_params/{name}" in arrays
+        }
+    )
+    single = single.replace(model_params=params, final=single.final.replace(model_params=params))
+    batch = arrays["reward"].shape
+    like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(batch + x.shape, x.dtype), single)
+    return archive.rebuild(like, arrays, label)
+
+
+def _binary(file: Any, method: str) -> Any:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(f"Expected a path or a file opened in binary mode, not {file!r}.")
+    return file

@@ -1,0 +1,127 @@
+"""Config files, as people save them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from toys import assert_same, decode
+
+import jaxenv
+from jaxenv.cli import main
+from jaxenv.learn import env_config, run_config
+from jaxenv.learn.plan import Plan
+
+EXAMPLES = Path(__file__).parent.parent / "docs" / "examples"
+TEXTS = {
+    ".toml": """# réglages
+task = "cartpole-classic"
+total_steps = {count}
+algorithm = {{ name = "grpo", learning_rate = 1e-4, hidden = [8, 8] }}
+schedules.weights.alive = [[0, 1], [{count}, 2.5]]
+[eval_video]
+camera = {{ eye = [0, -3, 1] }}
+""",
+    ".yaml": """# réglages
+task: cartpole-classic
+total_steps: {count}
+algorithm:
+  name: grpo
+  learning_rate: 1e-4
+  hidden: [8, 8]
+schedules: {{weights: {{alive: [[0, 1], [{count}, 2.5]]}}}}
+options:
+eval_video:
+  camera: {{eye: [0, -3, 1]}}
+""",
+    ".json": """{{"task": "cartpole-classic", "total_steps": {count}, "out": "a_1_000",
+\t"algorithm": {{"name": "grpo", "learning_rate": 1e-4, "hidden": [8, 8]}},
+\t"schedules": {{"weights": {{"alive": [[0, 1], [{count}, 2.5]]}}}},
+\t"eval_video": {{"camera": {{"eye": [0, -3, 1]}}}}}}
+""",
+}
+
+
+def plan_of(path):
+    config = run_config.read_file(Path(path))
+    return Plan(env_config.make_env(config, None), **run_config.train_arguments(config))
+
+
+@pytest.mark.parametrize("suffix", TEXTS)
+@pytest.mark.parametrize(
+    ("count", "encoding", "newline"),
+    [("2_000_000", "utf-8-sig", "\r\n"), ("2e6", "utf-8", "\n"), ("2.0E+6", "utf-16", "\r\n")],
+)
+def test_every_format_and_spelling_gives_the_same_settings(suffix, count, encoding, newline):
+    path = Path(f"config{suffix}")
+    path.write_text(TEXTS[suffix].format(count=count), encoding=encoding, newline=newline)
+    plan = plan_of(path)
+    assert plan.settings.total_steps == 2_000_000
+    assert (plan.algorithm.learning_rate, plan.algorithm.hidden) == (1e-4, (8, 8))
+    assert plan.schedules.env_at(10**6).task.weights["alive"] == 1.75
+    assert plan.eval_video.options["camera"] == jaxenv.Camera(eye=(0, -3, 1))
+    assert run_config.read_file(path).get("out", "a_1_000") == "a_1_000"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.yaml", "total_step: 5", "Did you mean 'total_steps'"),
+        ("a.yaml", "algorithm: {name: grpo, groupsize: 4}", "Did you mean 'group_size'"),
+        ("a.yaml", "algorithm: grop", "Did you mean 'grpo'"),
+        ("a.yaml", "options: {fall_angel: 1}", "Did you mean 'fall_angle'"),
+        ("a.yaml", "eval_video: {every_step: 1}", "Did you mean 'every_steps'"),
+        ("a.yaml", "eval_video: {camera: {eyes: [1, 1, 1]}}", "Did you mean 'eye'"),
+        ("a.yaml", "transforms: [{name: repeat_action, time: 2}]", "Did you mean 'times'"),
+        ("a.yaml", "transforms: [repeat_action]", "table"),
+        ("a.yaml", "device: cuda", "Choose from: cpu"),
+        ("a.yaml", "train_video: often", "a table, true or false"),
+        ("a.yaml", "total_steps: 2,000", "whole number"),
+        ("a.yaml", "seed: 1\nseed: 2", "duplicate"),
+        ("a.yaml", "seed: !!python/object/apply:builtins.int [1]", "constructor"),
+        ("a.yaml", "- seed", "keys and their values"),
+        ("a.json", '{"seed": 1, "seed": 2}', "'seed' is given twice"),
+        ("a.json", '{"format_version": 2}', "upgrade"),
+        ("a.toml", "seed: 1", "line 1"),
+        ("a.toml", "total_steps = 2.5", "whole number"),
+    ],
+)
+def test_a_bad_file_gets_one_line_and_starts_no_run(name, text, message, capsys):
+    Path(name).write_text(text)
+    assert main(["train", "cartpole-classic", "--config", name]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert list(Path().iterdir()) == [Path(name)]
+
+
+def test_flags_override_the_file_and_the_saved_config_reruns_as_it_is():
+    Path("a.yaml").write_text(
+        "task: walker-walk\nseed: 5\ntotal_steps: 1e9\nout: elsewhere\neval_episodes: 0\n"
+        "options: {episode_length: 8}\nalgorithm: {num_envs: 8, hidden: [4]}\n"
+        "schedules: {fall_angle: [[0, 0.1], [100, 0.2]]}"
+    )
+    flags = ["--steps", "128", "--algorithm", "grpo", "--out", "first"]
+    assert main(["train", "cartpole-classic", "--config", "a.yaml", *flags]) == 0
+    assert main(["train", "--config", "first/config.json", "--out", "second"]) == 0
+    first, second = jaxenv.load_run("first"), jaxenv.load_run("second")
+    assert (first.config["seed"], first.config["task"], first.step) == (5, "cartpole-classic", 128)
+    assert first.config["algorithm"].items() >= {"name": "grpo", "num_envs": 8}.items()
+    assert first.config == second.config
+    assert_same(first.policy, second.policy)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.name)
+def test_a_shipped_config_resolves_to_one_that_means_the_same(path):
+    resolved = run_config.describe(plan_of(path))
+    Path("resolved.json").write_text(json.dumps(resolved))
+    assert run_config.describe(plan_of("resolved.json")) == resolved
+
+
+@pytest.mark.slow
+def test_the_shipped_grpo_config_learns_and_films_both_kinds():
+    assert main(["train", "--config", str(EXAMPLES / "cartpole_grpo.toml"), "--out", "run"]) == 0
+    lengths = [row["eval/length"] for row in jaxenv.load_run("run").metrics if "eval/length" in row]
+    assert len(lengths) == 12
+    assert lengths[-1] >= 475
+    for kind, count, size in (("train", 6, (240, 320)), ("eval", 3, (360, 480))):
+        paths = list(Path("run/videos", kind).iterdir())
+        assert [decode(path)[0].shape[1:3] for path in paths] == [size] * count

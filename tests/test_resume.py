@@ -1,0 +1,147 @@
+"""Stopping a run in every way, and going on with it."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import orbax.checkpoint
+import pytest
+from toys import QUIET, TINY, assert_same, decode, small
+
+import jaxenv
+from jaxenv.cli import main
+
+DATA = Path(__file__).parent / "data"
+SCHEDULES = {"weights": {"alive": [(0, 1), (5000, 2)]}}
+COMMAND = [sys.executable, "-m", "jaxenv", "train"]
+
+
+def train(name, updates, out, **options):
+    env, options = jaxenv.make("cartpole-classic"), QUIET | {"schedules": SCHEDULES} | options
+    return jaxenv.train(env, small(name), total_steps=512 * updates, out=out, **options)
+
+
+def learner(folder):
+    """Every array of the saved learner, as orbax alone reads it."""
+    (path,) = Path(folder).absolute().glob("checkpoints/resume_*/arrays")
+    return orbax.checkpoint.PyTreeCheckpointer().restore(path)
+
+
+def log(folder):
+    rows = jaxenv.load_run(folder).metrics
+    return [{name: x for name, x in row.items() if "second" not in name} for row in rows]
+
+
+def assert_same_run(folder, other):
+    assert_same(learner(folder), learner(other))
+    assert log(folder) == log(other)
+
+
+@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+@pytest.mark.parametrize("where", ["here", pytest.param("new process", marks=pytest.mark.slow)])
+def test_ten_updates_equal_five_and_five_more_in_a_moved_folder(name, where):
+    train(name, 10, "whole")
+    moved = train(name, 5, "half").folder.rename("[m]oved 100%")
+    flags = ["--resume", str(moved), "--steps", "5120"]
+    assert main(["train", *flags]) == 0 if where == "here" else not subprocess.call(COMMAND + flags)
+    assert_same_run(moved, "whole")
+    assert jaxenv.load_run(moved).config["total_steps"] == 5120
+
+
+def test_ctrl_c_saves_a_checkpoint_and_the_episode_being_filmed():
+    def interrupt(row):
+        if row["step"] == 512:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    env, videos = jaxenv.make("cartpole-classic", fall_angle=100), jaxenv.Videos(**TINY)
+    options = QUIET | {"total_steps": 5120, "train_video": videos}
+    with pytest.raises(KeyboardInterrupt):
+        jaxenv.train(env, small("ppo"), out="run", callback=interrupt, **options)
+    assert jaxenv.load_run("run").step == 1024
+    assert Path("run/curves.png").exists()
+    assert len(decode("run/videos/train_step000000001024_env0_unfinished.mp4")[0]) == 17
+    jaxenv.resume("run", progress=False)
+    jaxenv.train(env, small("ppo"), out="whole", **options)
+    assert_same_run("run", "whole")
+
+
+def test_a_stop_at_any_change_of_a_name_leaves_a_run_that_resumes(monkeypatch):
+    """Files get their names by renaming, so these are all the states that a kill can leave."""
+    options = {"checkpoint_every_steps": 1024, "eval_episodes": 2, "eval_video": False}
+    copies = []
+    for method in ("rename", "replace"):
+
+        def copy_first(path, target, original=getattr(Path, method)):  # noqa: B008
+            copies.append(shutil.copytree("whole", f"stopped{len(copies)}"))
+            return original(path, target)
+
+        monkeypatch.setattr(Path, method, copy_first)
+    monkeypatch.setattr("jaxenv.learn.log.Log.plot", lambda self: None)
+    train("ppo", 3, "whole", **options)
+    for method in ("rename", "replace"):
+        monkeypatch.setattr(Path, method, lambda path, target: os.replace(path, target))  # noqa: PTH105
+
+    assert len(copies) >= 8
+    train("ppo", 3, copies[0], **options)  # stopped before it had a config, so it holds no run
+    for folder in copies[1:]:
+        with Path(folder, "metrics.jsonl").open("a") as file:
+            file.write('{"step": 15')
+        jaxenv.resume(folder, progress=False)
+    best = jaxenv.load_run("whole")
+    for folder in copies:
+        assert_same_run(folder, "whole")
+        assert_same(jaxenv.load_run(folder).policy, best.policy)
+        assert not list(Path(folder).rglob(".partial*"))
+
+
+@pytest.mark.slow
+def test_kill_9_leaves_a_run_that_resumes_and_a_running_one_is_left_alone():
+    train("sac", 100, "whole", checkpoint_every_steps=512)
+    flags, rows = ["--config", "whole/config.json", "--out", "run"], Path("run/metrics.jsonl")
+    for goal, delay in zip((3, 20, 50), np.random.default_rng(0).uniform(0, 0.3, 3), strict=True):
+        with subprocess.Popen(COMMAND + flags) as process:
+            while not rows.exists() or rows.read_text().count("\n") < goal:
+                assert process.poll() is None
+                time.sleep(0.01)
+            with pytest.raises(FileExistsError, match="Another run"):
+                jaxenv.resume("run")
+            time.sleep(delay)
+            process.kill()
+        flags = ["--resume", "run"]
+    jaxenv.resume("run", progress=False)
+    assert_same_run("run", "whole")
+
+
+def test_a_finished_run_stays_as_it_is_and_cannot_shrink():
+    run = train("ppo", 2, "run")
+    rows = run.metrics
+    assert_same(jaxenv.resume("run", progress=False).policy, run.policy)
+    with pytest.raises(ValueError, match="1,024 steps already"):
+        jaxenv.resume("run", total_steps=500)
+    assert (run.metrics, jaxenv.load_run("run").config) == (rows, run.config)
+
+
+@pytest.mark.parametrize("folder", ["run-v1", "run-v1-grpo", "run-v1-sac"])
+def test_a_stored_run_of_format_1_resumes(folder):
+    shutil.copytree(DATA / folder, "run")
+    before = jaxenv.load_run("run", checkpoint="latest")
+    rows = before.metrics
+    run = jaxenv.resume("run", total_steps=before.step + 1, progress=False)
+    assert run.metrics[:-1] == rows
+    assert run.metrics[-1]["step"] == run.step > before.step
+    assert run.metrics[-1]["train/skipped_updates"] == 0
+
+
+def test_a_damaged_learner_is_refused_and_nothing_is_lost():
+    shutil.copytree(DATA / "run-v1", "run")
+    rows = log("run")
+    for path in Path("run").glob("checkpoints/resume_*/arrays/**/d/*"):
+        os.truncate(path, 10)
+    with pytest.raises(ValueError, match="damaged"):
+        jaxenv.resume("run", total_steps=10**7)
+    assert log("run") == rows

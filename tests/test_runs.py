@@ -1,0 +1,322 @@
+"""The run loop and the run folder: logs, videos, schedules, faults and loading."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import PIL.Image
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
+from toys import KEY, QUIET, TINY, Puck, assert_same, decode, puck_x, small
+
+import jaxenv
+from jaxenv.learn import algorithms, presets
+from jaxenv.learn.plan import Plan
+
+SMALL = small("ppo")
+STORED_RUN = Path(__file__).parent / "data" / "run-v1"
+FRAMES = TINY | {"frame_stride": 1, "overlay": False}
+
+
+@pytest.fixture(scope="module")
+def env():
+    return jaxenv.make("cartpole-classic", episode_length=12, weights={"alive": 0.5})
+
+
+@pytest.fixture(scope="module")
+def heard():
+    return []
+
+
+@pytest.fixture(scope="module")
+def run(env, heard, tmp_path_factory):
+    return jaxenv.train(
+        env,
+        SMALL,
+        total_steps=3000,
+        out=tmp_path_factory.mktemp("runs") / "[a] run",
+        eval_every_steps=1024,
+        tensorboard=True,
+        callback=heard.append,
+        progress=False,
+    )
+
+
+def names(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
+def test_a_run_folder_has_config_log_curves_checkpoints_and_videos(run):
+    discount = presets.preset("ppo", "cartpole-classic")["discount"]
+    assert run.config["algorithm"]["discount"] == discount
+    assert [row["step"] for row in run.metrics] == [512 * n for n in range(1, 7)]
+    assert [row["step"] for row in run.metrics if "eval/return" in row] == [1024, 2048, 3072]
+    last = run.metrics[-1]
+    assert last["train/return"] == last["train/term/alive"] == last["train/length"] / 2
+    assert last["eval/return"] == last["eval/term/alive"] == last["eval/length"] / 2
+    assert min(last["train/steps_per_second"], last["train/value_loss"]) > 0
+    assert PIL.Image.open(run.folder / "curves.png").width > 500
+    assert names(run.folder / "checkpoints") == ["best.npz", "latest.npz", "resume_000000003072"]
+    videos = [f"eval_step{step:012d}_env15.mp4" for step in (2048, 3072)]
+    assert names(run.folder / "videos") == videos
+    assert len(decode(run.folder / "videos" / videos[-1])[0]) > 1
+
+
+def test_the_callback_and_tensorboard_get_the_rows_of_the_log(run, heard):
+    assert heard == run.metrics
+    shutil.copytree(run.folder / "tensorboard", "events")
+    events = EventAccumulator("events", {"tensors": 0}).Reload()
+    for name in ("eval/return", "train/policy_loss"):
+        found = {x.step: make_ndarray(x.tensor_proto).item() for x in events.Tensors(name)}
+        assert found == pytest.approx({row["step"]: row[name] for row in heard if name in row})
+
+
+@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+def test_videos_and_evaluations_change_no_bit_and_each_kind_has_its_own_settings(name, capsys):
+    env = jaxenv.make(Puck(lifetimes=(3, 6), speed=1.0))
+    plain = jaxenv.train(env, small(name), total_steps=2500, **QUIET)
+    run = jaxenv.train(
+        env,
+        small(name),
+        total_steps=2500,
+        eval_every_steps=512,
+        eval_video=jaxenv.Videos(every_steps=1536, folder="e", **FRAMES),
+        train_video=jaxenv.Videos(
+            every_steps=1024, episodes=2, folder=Path.cwd() / "t", camera="top", **FRAMES
+        ),
+    )
+    assert_same((run.policy, run.value), (plain.policy, plain.value))
+    assert run.config["device"] == plain.config["device"]
+    assert "videos" not in names(plain.folder) + names(run.folder)
+    assert names(run.folder / "e") == [f"eval_step{n:012d}_env15.mp4" for n in (1536, 2560)]
+    steps = (1024, 2048, 2560)
+    assert names("t") == [f"train_step{n:012d}_env{i}.mp4" for n in steps for i in (0, 1)]
+    # The puck starts at 0 and moves about 0.1 m a step, and the top camera is twice as far.
+    for folder, scale in ((run.folder / "e", 1), (Path("t"), 2)):
+        for path in folder.iterdir():
+            x = scale * puck_x(decode(path)[0])
+            assert 4 <= len(x) <= 7
+            assert x[:3] == pytest.approx([0, 0.1, 0.2], abs=0.08)
+
+    # An episode succeeds if it lasts 4 steps, as three in four do.
+    assert np.mean([row["train/success_rate"] for row in run.metrics]) == pytest.approx(0.75, 0.1)
+    assert np.mean([row["train/length"] for row in run.metrics]) == pytest.approx(4.5, 0.05)
+    printed = capsys.readouterr().err
+    for word in ("return", "length", "success_rate", "steps/s", "alive=", "policy_loss="):
+        assert word in printed
+
+
+def test_cadences_count_env_steps_and_the_end_is_always_due(env):
+    plan = Plan(
+        env,
+        SMALL,
+        total_steps=10_000,
+        eval_every_steps=1500,
+        eval_video=jaxenv.Videos(every_steps=4000),
+        checkpoint_every_steps=7000,
+    )
+    due = {step: plan.due(step, False) for step in range(512, 10_241, 512)}
+    assert [s for s in due if due[s].evaluation] == [1536, 3072, 4608, 6144, 7680, 9216, 10_240]
+    assert [s for s in due if due[s].eval_video] == [4608, 9216, 10_240]
+    assert [s for s in due if due[s].checkpoint] == [7168, 10_240]
+
+
+def test_a_schedule_reaches_the_training_envs_with_no_compile(env, run):
+    compiles = algorithms.update._cache_size()
+    schedules = {"weights": {"alive": [(512, 1), (1536, 3)]}, "fall_angle": [(0, 5.0)]}
+    options = QUIET | {"eval_episodes": 16, "eval_video": False, "schedules": schedules}
+    run = jaxenv.train(env, SMALL, total_steps=3000, **options)
+    assert algorithms.update._cache_size() == compiles
+    assert [row["schedule/weights/alive"] for row in run.metrics] == [1, 1, 2, 3, 3, 3]
+    assert [run.metrics[i]["train/return"] for i in (1, -1)] == [12, 36]
+    assert run.metrics[-1]["eval/return"] == run.metrics[-1]["eval/length"] / 2
+
+
+def test_a_range_follows_a_schedule_and_what_builds_the_scene_cannot():
+    env = jaxenv.make("go2-joystick")
+    plan = Plan(env, SMALL, schedules={"forward_speed": [(0, (0, 0)), (100, (-1, 2))]})
+    assert plan.schedules.env_at(50).task.forward_speed == (-0.5, 1)
+    with pytest.raises(ValueError, match="timestep cannot follow"):
+        Plan(env, SMALL, schedules={"timestep": [(0, 0.005)]})
+
+
+class Fragile(Puck):
+    """From its third step on, a value is NaN while its field is negative."""
+
+    term: float = 1.0
+    entry: float = 1.0
+
+    def reward_terms(self, before, now):
+        return {"alive": 1.0, "root": jnp.sqrt(jnp.where(now.steps > 2, self.term, 1))}
+
+    def observe(self, now, key):
+        extra = jnp.sqrt(jnp.where(now.steps > 2, self.entry, 1))
+        return {"policy": super().observe(now, key), "extra": extra[None]}
+
+
+@pytest.mark.parametrize(
+    ("field", "culprit"), [("term", "the reward term 'root'"), ("entry", "the observation 'extra'")]
+)
+def test_lasting_trouble_stops_the_run_names_its_cause_and_keeps_the_checkpoint(field, culprit):
+    env, options = jaxenv.make(Fragile()), QUIET | {"checkpoint_every_steps": 512}
+    schedules = {field: [(1024, 1), (1025, -1)]}
+    with pytest.raises(FloatingPointError, match=rf"1e10: {culprit}\..*step 1,536 is kept"):
+        jaxenv.train(env, SMALL, total_steps=10**5, out="run", schedules=schedules, **options)
+    kept = jaxenv.load_run("run", env=env, checkpoint="latest")
+    assert_same(kept.policy, jaxenv.train(env, SMALL, total_steps=1536, **options).policy)
+    assert sum(row["train/skipped_updates"] for row in kept.metrics) == 10
+
+
+def test_passing_trouble_is_skipped_and_counted():
+    env, schedules = jaxenv.make(Fragile()), {"term": [(0, 1), (512, -1), (1024, 1)]}
+    run = jaxenv.train(env, SMALL, total_steps=2048, schedules=schedules, **QUIET)
+    assert [row["train/skipped_updates"] for row in run.metrics] == [0, 1, 0, 0]
+    assert [row["train/diverged"] > 0 for row in run.metrics] == [False, True, False, False]
+
+
+@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+def test_an_update_that_is_not_finite_changes_no_weight_and_is_named(name):
+    env = jaxenv.make(Puck(lifetimes=(3, 6), speed=1.0))
+    settings = algorithms.resolve(small(name, learning_rate=1e38), env)[0]
+    learner = algorithms.start(settings, env, KEY)
+    before = jax.tree.map(np.array, (learner.agent, learner.trainer))
+    learner, report, _ = algorithms.update(settings, env, learner, np.float32(0))
+    assert report.is_skipped
+    assert_same((learner.agent, learner.trainer), before)
+    with pytest.raises(FloatingPointError, match=r"Not finite: .*policy_loss.*learning rate"):
+        jaxenv.train(env, settings, total_steps=10**5, **QUIET)
+
+
+def test_a_moved_run_loads_with_its_env_and_either_checkpoint(run, env):
+    shutil.copytree(run.folder, "moved")
+    latest, best = jaxenv.load_run("moved", checkpoint="latest"), jaxenv.load_run("moved")
+    assert (latest.env, latest.step) == (env, 3072)
+    assert_same((latest.policy, latest.value), (run.policy, run.value))
+    scores = {row["step"]: row["eval/return"] for row in run.metrics if "eval/return" in row}
+    assert scores[best.step] == max(scores.values())
+
+
+def test_the_policy_is_deterministic_unless_asked_otherwise(run, env):
+    obs, keys = env.reset(KEY).obs, jax.random.split(KEY, 2)
+    noisy = jaxenv.load_run(run.folder, deterministic=False).policy
+    assert run.policy(obs, keys[0]) == run.policy(obs, keys[1])
+    assert noisy(obs, keys[0]) != noisy(obs, keys[1])
+
+
+def test_the_seed_decides_the_weights(run, env):
+    again, other = (
+        jaxenv.train(env, SMALL, total_steps=3000, seed=seed, **QUIET) for seed in (0, 1)
+    )
+    assert_same(again.policy, run.policy)
+    assert other.policy.log_std != run.policy.log_std
+    assert again.folder != other.folder
+
+
+def test_a_run_remembers_its_transforms(env):
+    seen = jaxenv.with_pixels(env, width=8, height=6, camera=jaxenv.Camera(eye=(0, -3, 1)))
+    stacked = jaxenv.stack_observations(seen, 2)
+    env = jaxenv.autoreset(jaxenv.repeat_action(stacked, 3))
+    folder = jaxenv.train(env, SMALL, total_steps=1, **QUIET).folder
+    assert jaxenv.load_run(folder).env == env
+    with pytest.raises(ValueError, match="repeat_action"):
+        jaxenv.load_run(folder, env=stacked)
+
+
+def test_a_run_of_the_users_own_code_asks_for_it(env):
+    env = env.replace(extra_terms={"effort": jaxenv.Term(lambda _, now: now.action[0], -1)})
+    folder = jaxenv.train(env, SMALL, total_steps=1, **QUIET).folder
+    with pytest.raises(ValueError, match=r"its extra_terms.*env=env"):
+        jaxenv.load_run(folder)
+    with pytest.raises(ValueError, match="Pass the env that it was trained on"):
+        jaxenv.load_run(folder, env=jaxenv.make(Puck()))
+    assert jaxenv.load_run(folder, env=env).step == 512
+    with pytest.raises(ValueError, match=r"fall_angle is 0\.21"):
+        jaxenv.resume(folder, env=env.replace(fall_angle=0.3))
+    assert jaxenv.resume(folder, env=env, total_steps=1000, progress=False).step == 1024
+
+
+def test_a_folder_in_use_is_refused_and_left_alone(env, run):
+    before = sorted(run.folder.rglob("*"))
+    with pytest.raises(FileExistsError, match="not empty"):
+        jaxenv.train(env, SMALL, out=run.folder)
+    assert sorted(run.folder.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "message"),
+    [
+        ({"minibatches": 7}, {}, "must divide"),
+        ({"discount": 1.5}, {}, "between 0 and 1"),
+        ({"learning_rate": 0}, {}, "positive"),
+        ({"learning_rat": 1}, {}, "Did you mean 'learning_rate'"),
+        ({}, {"total_steps": 0}, "at least 1"),
+        ({}, {"seed": 2**32}, "less than"),
+        ({"actor_obs": "pixel"}, {}, "Unknown observation"),
+        ({}, {"eval_every_steps": 200}, "summed over all envs.*512"),
+        ({}, {"eval_episodes": 0, "eval_every_steps": 512}, "turns evaluation off"),
+        ({}, {"eval_video": jaxenv.Videos(every_steps=512)}, "Lower eval_every_steps"),
+        ({}, {"train_video": jaxenv.Videos(episodes=17)}, "at most 16"),
+        ({}, {"train_video": jaxenv.Videos(camera="back")}, "Unknown camera"),
+        ({}, {"schedules": {"weights": {"alife": [(0, 1)]}}}, "Did you mean 'alive'"),
+        ({}, {"schedules": {"episode_length": [(0, 12)]}}, "cannot follow"),
+        ({}, {"schedules": {"fall_angle": [(5, 1), (5, 2)]}}, "must rise"),
+        ({}, {"schedules": {"fall_angle": 0.3}}, "pairs"),
+        ({}, {"start_from": STORED_RUN}, "does not fit this run"),
+        ({}, {"callback": "wandb"}, "function"),
+    ],
+)
+def test_bad_settings_are_refused_before_a_folder_is_made(env, settings, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        jaxenv.train(env, SMALL.replace(**settings), **options)
+    assert not Path("runs").exists()
+
+
+def test_a_stored_run_of_format_1_still_balances():
+    run = jaxenv.load_run(STORED_RUN)
+    assert run.config["format_version"] == 1
+    assert (
+        jaxenv.evaluate(run.env, run.policy, KEY).mean_return
+        == run.metrics[-1]["eval/return"]
+        == 500
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_again_by_an_editor_loads(encoding):
+    config = Path(shutil.copytree(STORED_RUN, "run"), "config.json")
+    config.write_text(config.read_text(), encoding=encoding, newline="\r\n")
+    assert jaxenv.load_run("run").env == jaxenv.load_run(STORED_RUN).env
+
+
+def edit_config(**changes):
+    path = Path("run/config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda: edit_config(format_version=2), "upgrade"),
+        (lambda: edit_config(options=None), "'options' is missing"),
+        (
+            lambda: edit_config(algorithm={"name": "ppo", "hidden": [3]}),
+            "not fit",
+        ),
+        (lambda: Path("run/config.json").write_text("{"), "damaged"),
+        (lambda: Path("run/config.json").unlink(), "not a run folder"),
+        (lambda: shutil.rmtree("run/checkpoints"), "no checkpoint"),
+        (lambda: os.truncate("run/checkpoints/best.npz", 900), "damaged"),
+        (lambda: os.truncate("run/checkpoints/best.npz", 0), "damaged"),
+        (lambda: np.savez("run/checkpoints/best.npz", step=np.array([object()])), "damaged"),
+    ],
+)
+def test_a_damaged_run_says_what_is_wrong(damage, message):
+    shutil.copytree(STORED_RUN, "run")
+    damage()
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        jaxenv.load_run("run")
