@@ -1,8 +1,10 @@
-"""What the benchmarks share: paired timing and a description of the machine."""
+"""What the benchmarks share: paired timing, peak memory and a description of the machine."""
 
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -31,3 +33,9 @@ def machine() -> str:
         f"device {jax.devices()[0].device_kind}; Python {platform.python_version()}, "
         f"jax {jax.__version__}, mujoco {mujoco.__version__}"
     )
+
+
+def peak_megabytes(script: str, *arguments: object) -> float:
+    """Of a script in a new process. Call it early: a child's peak starts from its parent's size."""
+    script += "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+    return int(subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)])) / 1024

@@ -11,8 +11,6 @@ os.environ.setdefault("MUJOCO_GL", "egl")
 os.environ.setdefault("LIBGL_ALWAYS_SOFTWARE", "1")
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,20 +18,19 @@ from pathlib import Path
 import jax
 import mujoco
 import numpy as np
-from common import machine, time_in_turns
+from common import machine, peak_megabytes, time_in_turns
 
 import jaxenv
 from jaxenv.render.video import encode
 
 KEY = jax.random.key(0)
 
-PEAK_MEMORY = """
-import resource, sys, tempfile, jax, jaxenv
+LONG_VIDEO = """
+import sys, tempfile, jax, jaxenv
 env = jaxenv.make("walker-walk", episode_length=int(sys.argv[1]) - 1)
 with tempfile.TemporaryDirectory() as folder:
     recording = jaxenv.record(env, jaxenv.random_policy(env), jax.random.key(0))
     recording.save(folder, width=320, height=240, frame_stride=1)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 
@@ -99,10 +96,7 @@ def pixels() -> str:
 
 
 def memory() -> str:
-    short, long = (
-        int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, str(frames)])) / 1024
-        for frames in (500, 5000)
-    )
+    short, long = (peak_megabytes(LONG_VIDEO, frames) for frames in (500, 5000))
     growth = long / short - 1
     return f"Peak memory: {short:.0f} MB for 500 frames, {long:.0f} MB for 5,000 ({growth:+.1%})"
 
@@ -112,7 +106,6 @@ def _rates(ours: float, theirs: float) -> str:
 
 
 if __name__ == "__main__":
-    # Memory comes first: a child's peak starts from its parent's size.
     measures = {f.__name__: f for f in (memory, recording, video, pixels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="|".join(measures))

@@ -47,7 +47,7 @@ def test_recording_changes_no_result(env, engine):
     policy = jaxenv.random_policy(env)
     _, taken = jaxenv.rollout(env, policy, KEY, num_envs=4, num_steps=30)
     by_steps = jaxenv.record(env, policy, KEY, num_envs=4, num_steps=30)
-    assert_same(by_steps.trace.after.qpos[..., 0], taken.final_obs["policy"][..., 0])
+    assert_same(by_steps.trace.unpack().after.qpos[..., 0], taken.final_obs["policy"][..., 0])
     by_episodes = jaxenv.record(env, policy, KEY, num_envs=4)
     assert_same(by_episodes.episode(3).qpos, by_steps.episode(3).qpos)
     lengths = jaxenv.evaluate(env, policy, KEY, episodes=4).lengths
@@ -79,7 +79,7 @@ def test_the_order_of_transforms_does_not_matter_to_a_recording():
 def test_exactly_the_chosen_envs_are_kept_and_drawn(env, choice, kept):
     everything = jaxenv.record(env, idle, KEY, num_envs=40)
     recording = jaxenv.record(env, idle, KEY, num_envs=40, **choice)
-    assert recording.trace.reward.shape[1] == len(kept)
+    assert recording.trace.unpack().reward.shape[1] == len(kept)
     for index, path in zip(kept, recording.save(".", **TINY), strict=True):
         assert f"_env{index}_" in path.name
         assert_same(puck_x(decode(path)[0]), everything.episode(index).qpos[:, 0], atol=0.05)

@@ -15,7 +15,12 @@ _JSON_STRING_OR_DIGIT_GAP = re.compile(r'("(?:\\.|[^"\\])*")|(?<=\d)_(?=\d)')
 
 
 def read_table(path: Path) -> dict[str, Any]:
-    parsers: dict[str, Any] = {".toml": tomllib.loads, ".json": _json, ".yaml": _yaml, ".yml": _yaml}
+    parsers: dict[str, Any] = {
+        ".toml": tomllib.loads,
+        ".json": _json,
+        ".yaml": _yaml,
+        ".yml": _yaml,
+    }
     if not path.is_file():
         raise FileNotFoundError(f"There is no config file {str(path)!r}.")
     if path.suffix.lower() not in parsers:

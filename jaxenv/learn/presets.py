@@ -36,8 +36,8 @@ _GENERAL: dict[str, Preset] = {
         "kl_weight": 0.0,
     },
     "sac": {
-        "total_steps": 500_000,
-        "num_envs": 16,
+        "total_steps": 1_000_000,
+        "num_envs": 32,
         "unroll": 32,
         "gradient_steps": 64,
         "batch_size": 256,
@@ -47,7 +47,7 @@ _GENERAL: dict[str, Preset] = {
         "discount": 0.99,
         "target_rate": 0.01,
         "initial_temperature": 0.1,
-        "target_entropy": -1.0,
+        "target_entropy": -0.3,
         "max_grad_norm": 10.0,
         "hidden": (128, 128),
     },
@@ -55,7 +55,8 @@ _GENERAL: dict[str, Preset] = {
 
 _CARTPOLE: Preset = {"hidden": (64, 64), "learning_rate": 3e-3}
 _PPO_CARTPOLE = _CARTPOLE | {"num_envs": 128, "unroll": 64}
-_PPO_WALKER: Preset = {"discount": 0.98}
+_WALKER: Preset = {"discount": 0.98}
+_SAC_WALKER = _WALKER | {"total_steps": 600_000, "decay_steps": 800_000}
 
 _BY_TASK: dict[str, dict[str, Preset]] = {
     "ppo": {
@@ -70,9 +71,9 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
             "initial_std": 0.8,
         },
         "cheetah-run": {"total_steps": 10_000_000},
-        "walker-stand": _PPO_WALKER | {"total_steps": 3_000_000},
-        "walker-walk": _PPO_WALKER | {"total_steps": 4_000_000},
-        "walker-run": _PPO_WALKER | {"total_steps": 8_000_000},
+        "walker-stand": _WALKER | {"total_steps": 3_000_000},
+        "walker-walk": _WALKER | {"total_steps": 4_000_000},
+        "walker-run": _WALKER | {"total_steps": 8_000_000},
         "go2-joystick": {
             "total_steps": 4_000_000,
             "unroll": 24,
@@ -88,18 +89,20 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "cartpole-classic": _CARTPOLE | {"total_steps": 1_500_000, "discount": 0.998},
     },
     "sac": {
-        "cheetah-run": {"total_steps": 1_000_000},
+        "walker-stand": _SAC_WALKER,
+        "walker-walk": _SAC_WALKER,
+        "walker-run": _WALKER,
     },
 }
 
 _FROM_PIXELS: dict[str, Preset] = {
     "ppo": {
-        "total_steps": 300_000,
+        "total_steps": 600_000,
         "num_envs": 64,
         "unroll": 32,
         "epochs": 3,
         "minibatches": 8,
-        "learning_rate": 5e-4,
+        "learning_rate": 1e-3,
         "hidden": (128,),
     },
     "grpo": {"num_envs": 16, "batch_size": 256, "learning_rate": 5e-4, "hidden": (128,)},
@@ -108,18 +111,20 @@ _FROM_PIXELS: dict[str, Preset] = {
 # An accelerator steps thousands of envs in the time of a few. With as many updates as on a CPU,
 # each from a larger batch, the other settings carry over.
 _ACCELERATOR_FACTORS: dict[str, dict[str, float]] = {
-    "ppo": {"num_envs": 16, "total_steps": 16},
-    "grpo": {"num_envs": 16, "total_steps": 16, "batch_size": 16},
-    "sac": {"num_envs": 64, "unroll": 1 / 4, "total_steps": 16, "batch_size": 16, "buffer_size": 8},
+    "ppo": {"num_envs": 16},
+    "grpo": {"num_envs": 16, "batch_size": 16},
+    "sac": {"num_envs": 64, "unroll": 1 / 4, "batch_size": 16, "buffer_size": 8},
 }
 
 
 def preset(algorithm: str, task: str, is_from_pixels: bool = False) -> Preset:
     """The settings for a task's name on the current device; general ones for an unknown name."""
     settings = _GENERAL[algorithm] | _BY_TASK[algorithm].get(task, {})
-    if is_from_pixels:  # pictures fill an accelerator's memory, so their batches do not grow
+    if is_from_pixels:
         settings |= _FROM_PIXELS.get(algorithm, {})
-    elif default_platform() != "cpu":
-        factors = _ACCELERATOR_FACTORS[algorithm]
+    settings = {"decay_steps": settings["total_steps"]} | settings
+    # Pictures fill an accelerator's memory, so their batches do not grow.
+    if default_platform() != "cpu" and not is_from_pixels:
+        factors = _ACCELERATOR_FACTORS[algorithm] | {"total_steps": 16, "decay_steps": 16}
         settings |= {name: round(factor * settings[name]) for name, factor in factors.items()}
-    return settings | {"decay_steps": settings["total_steps"]}
+    return settings

@@ -10,7 +10,7 @@ import numpy as np
 from jaxenv.core.env import Env
 from jaxenv.files import PathLike, writable_folder
 from jaxenv.render.film import Clip, Film
-from jaxenv.transforms.trace import Trace
+from jaxenv.transforms.trace import Steps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +29,7 @@ class Episode:
     env: Env
     env_index: int
     index: int
-    _steps: Trace
+    _steps: Steps
 
     @property
     def length(self) -> int:

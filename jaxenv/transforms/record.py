@@ -11,7 +11,7 @@ from jaxenv.core.env import Env, as_key, check_env
 from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.policy import Actors, Policy, act, compiled, start_actors
 from jaxenv.transforms.recording import Recording
-from jaxenv.transforms.trace import Trace, choose_envs, trace_step
+from jaxenv.transforms.trace import Trace, choose_envs, kept_step, trace_step
 
 MOST_RECORDED_BYTES = 2**30
 
@@ -86,11 +86,10 @@ def _record(
         actors = jax.lax.cond(
             is_wanted.any(), lambda: act(env, policy, before, memory)[0], lambda: before
         )
-        trace = trace_step(before.state, actors.state, kept)
-        episodes += trace.terminated | trace.truncated
-        return (actors, episodes), trace.replace(
-            is_live=trace.is_live & is_wanted, is_one_step=jnp.ones_like(is_wanted)
-        )
+        seen = kept_step(before.state, actors.state, kept)
+        episodes += seen.terminated | seen.truncated
+        seen = seen.replace(is_live=seen.is_live & is_wanted, is_one_step=jnp.ones_like(is_wanted))
+        return (actors, episodes), Trace.pack(seen, kept)
 
     start = start_actors(env, key, num_envs, memory), jnp.zeros(len(kept), jnp.int32)
     return jax.lax.scan(step, start, length=num_steps)[1]

@@ -22,7 +22,7 @@ from jaxenv.transforms.recording import (
     live_steps,
     save_episode,
 )
-from jaxenv.transforms.trace import Trace
+from jaxenv.transforms.trace import Steps, Trace
 
 
 class Joiner:
@@ -30,7 +30,7 @@ class Joiner:
 
     def __init__(self, env: Env) -> None:
         self._env = env
-        self._running: dict[int, Trace] = {}
+        self._running: dict[int, Steps] = {}
         self._counts: collections.Counter[int] = collections.Counter()
 
     def add(self, trace: Trace, max_envs: int | None = None) -> list[Episode]:
@@ -95,7 +95,7 @@ class Recorder:
         if not self._is_open:
             raise RuntimeError("Use the Recorder in a with block, which saves what it holds.")
         with deferred_interrupt():
-            if isinstance(trace, Trace) and trace.reward.ndim == 1:
+            if isinstance(trace, Trace) and trace.is_one_row:
                 trace = jax.tree.map(lambda array: array[None], jax.device_get(trace))
             self._queue(self._joiner.add(trace))
         self._save_queued()

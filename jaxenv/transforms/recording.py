@@ -14,7 +14,7 @@ from jaxenv.files import PathLike, safe_name, writable_folder
 from jaxenv.physics.names import check_name
 from jaxenv.render.film import Film
 from jaxenv.transforms.episode import Episode
-from jaxenv.transforms.trace import Trace
+from jaxenv.transforms.trace import Steps, Trace
 
 Outcome = Literal["success", "failure"]
 
@@ -110,33 +110,32 @@ def has_outcome(episode: Episode, only: str | None) -> bool:
     return only is None or bool(episode.success)
 
 
-def live_steps(trace: Trace) -> Iterator[tuple[int, Trace]]:
+def live_steps(trace: Trace) -> Iterator[tuple[int, Steps]]:
     """Each kept env's index, and the steps that it really took, as NumPy arrays (steps, ...)."""
-    if not isinstance(trace, Trace) or trace.reward.ndim != 2:
+    if not isinstance(trace, Trace) or (every := trace.unpack()).reward.ndim != 2:
         raise ValueError("Expected the (steps, envs) trace that a scan of with_recording returns.")
-    trace = jax.device_get(trace)
-    if not trace.is_one_step.all():
+    if not every.is_one_step.all():
         raise ValueError(
             "Frames are missing: with_recording must wrap exactly one env.step. Call restart "
             "outside it, and use jaxenv.repeat_action for several steps."
         )
     for column, env in enumerate(trace.envs):
-        steps = _take(trace, (trace.is_live[:, column], column))
+        steps = _take(every, (every.is_live[:, column], column))
         counts = steps.episode_steps
         if ((np.diff(counts) != 1) & (counts[1:] != 1)).any():
             raise ValueError(
                 "These steps do not follow one another. For a batch, put the vmap inside: "
                 "with_recording(jax.vmap(env.step))."
             )
-        yield env, steps.replace(envs=(env,))
+        yield env, steps
 
 
-def cut(steps: Trace) -> list[Trace]:
+def cut(steps: Steps) -> list[Steps]:
     """Splits one env's steps after each end, and wherever the count shows a manual restart."""
     ends = (steps.terminated | steps.truncated)[:-1] | (np.diff(steps.episode_steps) != 1)
     bounds = [0, *(np.flatnonzero(ends) + 1), len(steps.reward)]
     return [_take(steps, slice(a, b)) for a, b in itertools.pairwise(bounds) if a < b]
 
 
-def _take(trace: Trace, index: Any) -> Trace:
-    return jax.tree.map(lambda array: array[index], trace)
+def _take(steps: Steps, index: Any) -> Steps:
+    return jax.tree.map(lambda array: array[index], steps)

@@ -1,8 +1,10 @@
 """The transform beneath `record`: a step function that also returns what a video needs."""
 
+import collections
 import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +23,8 @@ class Moment(Struct):
     buffers: Any
 
 
-class Trace(Struct):
-    """One step of the kept envs. Arrays begin with (envs,), and after a scan with (steps, envs).
+class Steps(Struct):
+    """What videos need of the steps of the kept envs.
 
     Attributes:
         before, after: the moments around the step; `after` precedes any reset.
@@ -30,7 +32,6 @@ class Trace(Struct):
         is_one_step: false if frames went unseen, to a restart or to further steps.
         reward, reward_terms, metrics, terminated, truncated: as in `State`.
         episode_steps, episode_return: the episode's totals, this step included.
-        envs: the kept envs' indices in their batch.
     """
 
     before: Moment
@@ -44,7 +45,41 @@ class Trace(Struct):
     truncated: jax.Array
     episode_steps: jax.Array
     episode_return: jax.Array
+
+
+class Trace(Struct):
+    """`Steps` in one array for each dtype, since a scan pays for each array that it returns.
+
+    Attributes:
+        blocks: (envs, values) each, and after a scan (steps, envs, values).
+        envs: the kept envs' indices in their batch.
+    """
+
+    blocks: dict[str, jax.Array]
     envs: tuple[int, ...] = struct.field(pytree_node=False)
+    _structure: Any = struct.field(pytree_node=False, repr=False)
+    _leaves: tuple[tuple[str, tuple[int, ...]], ...] = struct.field(pytree_node=False, repr=False)
+
+    @classmethod
+    def pack(cls, steps: Steps, envs: tuple[int, ...]) -> Self:
+        leaves, structure = jax.tree.flatten(steps)
+        columns = collections.defaultdict(list)
+        for leaf in leaves:
+            columns[leaf.dtype.name].append(leaf.reshape(len(envs), math.prod(leaf.shape[1:])))
+        blocks = {dtype: jnp.concatenate(parts, axis=1) for dtype, parts in columns.items()}
+        return cls(blocks, envs, structure, tuple((x.dtype.name, x.shape[1:]) for x in leaves))
+
+    def unpack(self) -> Steps:
+        """On the host, with the blocks' leading axes."""
+        rest, leaves = jax.device_get(self.blocks), []
+        for dtype, shape in self._leaves:
+            leaf, rest[dtype] = np.split(rest[dtype], [math.prod(shape)], axis=-1)
+            leaves.append(leaf.reshape(leaf.shape[:-1] + shape))
+        return jax.tree.unflatten(self._structure, leaves)
+
+    @property
+    def is_one_row(self) -> bool:
+        return self.blocks["bool"].ndim == 2
 
 
 def with_recording(
@@ -92,12 +127,16 @@ def choose_envs(count: int, envs: Sequence[int] | None, max_envs: int | None) ->
 
 
 def trace_step(before: State, after: State, envs: tuple[int, ...]) -> Trace:
+    return Trace.pack(kept_step(before, after, envs), envs)
+
+
+def kept_step(before: State, after: State, envs: tuple[int, ...]) -> Steps:
     if before.reward.ndim > 1:
         raise ValueError(
             f"Recording takes one batch axis, not {before.reward.shape}: flatten the batch."
         )
     final = after.final
-    trace = Trace(
+    step = Steps(
         before=_moment(before),
         after=_moment(final),
         is_live=~before.is_over,
@@ -109,11 +148,10 @@ def trace_step(before: State, after: State, envs: tuple[int, ...]) -> Trace:
         truncated=after.truncated,
         episode_steps=final.episode_steps,
         episode_return=final.episode_return,
-        envs=envs,
     )
     is_leading = envs == tuple(range(len(envs)))
     rows = None if not before.reward.ndim else slice(len(envs)) if is_leading else np.array(envs)
-    return jax.tree.map(lambda array: array[rows], trace)
+    return jax.tree.map(lambda array: array[rows], step)
 
 
 def _moment(source: State | Final) -> Moment:
