@@ -1,5 +1,10 @@
+import signal
+
 import jax
 import pytest
+
+# A shell's background job begins with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
