@@ -10,7 +10,7 @@ from toys import KEY, QUIET, Puck, assert_same, batch_reset, small
 
 import jaxenv
 from jaxenv.learn import algorithms, grpo, ppo, presets
-from jaxenv.learn.experience import collect
+from jaxenv.learn.experience import Envs, collect
 from jaxenv.learn.networks import Moments, _patches
 from jaxenv.learn.replay import Replay, Step
 
@@ -154,9 +154,9 @@ def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
     env = jaxenv.make("go2-joystick", episode_length=4, command_duration=(0.03, 0.05))
     settings = algorithms.resolve(small("grpo", num_envs=6, group_size=3, unroll=4), env)[0]
     learner = algorithms.start(settings, env, KEY)
-    start = learner.experience.state
+    start = grpo.new_groups(env, learner.experience.state, 3)
     envs, rollout = jax.jit(collect, static_argnums=4)(
-        env, learner.agent.policy, learner.experience, KEY, 4
+        env, learner.agent.policy, Envs.of(start), KEY, 4
     )
     commands = start.buffers.command.velocity, envs.state.buffers.command.velocity
     assert (commands[0] != commands[1]).any()
@@ -168,7 +168,7 @@ def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
 
 
 def test_each_grpo_update_draws_new_groups_and_keeps_persistent_data():
-    env = jaxenv.make(Guess())
+    env = jaxenv.make(Guess(mass=1e12))  # so that an episode ends where it began
     settings = algorithms.resolve(small("grpo"), env)[0]
     learner, starts = algorithms.start(settings, env, KEY), []
     for _ in range(3):

@@ -73,6 +73,8 @@ def test_every_format_and_spelling_gives_the_same_settings(suffix, count, encodi
         ("a.yaml", "eval_video: {camera: {eyes: [1, 1, 1]}}", "Did you mean 'eye'"),
         ("a.yaml", "transforms: [{name: repeat_action, time: 2}]", "Did you mean 'times'"),
         ("a.yaml", "transforms: [repeat_action]", "table"),
+        ("a.yaml", "transforms: [{name: repeat_action}]", "missing a required argument: 'times'"),
+        ("a.yaml", "algorithm: {name: sac, target_entropy: 1}", "below 0.693"),
         ("a.yaml", "device: cuda", "Choose from: cpu"),
         ("a.yaml", "train_video: often", "a table, true or false"),
         ("a.yaml", "total_steps: 2,000", "whole number"),

@@ -53,21 +53,40 @@ def test_ten_updates_equal_five_and_five_more_in_a_moved_folder(name, where):
     assert jaxenv.load_run(moved).config["total_steps"] == 5120
 
 
-def test_ctrl_c_saves_a_checkpoint_and_the_episode_being_filmed():
+def test_ctrl_c_saves_a_checkpoint_and_the_episode_being_filmed(capsys):
     def interrupt(row):
         if row["step"] == 512:
             os.kill(os.getpid(), signal.SIGINT)
 
     env, videos = jaxenv.make("cartpole-classic", fall_angle=100), jaxenv.Videos(**TINY)
-    options = QUIET | {"total_steps": 5120, "train_video": videos}
+    options = QUIET | {"total_steps": 5120, "train_video": videos, "progress": True}
     with pytest.raises(KeyboardInterrupt):
         jaxenv.train(env, small("ppo"), out="run", callback=interrupt, **options)
+    assert "jaxenv train --resume run" in capsys.readouterr().err
     assert jaxenv.load_run("run").step == 1024
     assert Path("run/curves.png").exists()
     assert len(decode("run/videos/train_step000000001024_env0_unfinished.mp4")[0]) == 17
     jaxenv.resume("run", progress=False)
     jaxenv.train(env, small("ppo"), out="whole", **options)
     assert_same_run("run", "whole")
+
+
+def test_a_failing_callback_costs_no_progress():
+    with pytest.raises(ZeroDivisionError):
+        train("ppo", 10, "run", callback=lambda row: 1 / (row["step"] - 1024))
+    assert jaxenv.load_run("run").step == 1024
+
+
+def test_a_failed_last_video_costs_no_progress_and_is_made_on_resuming(monkeypatch):
+    videos = jaxenv.Videos(folder=Path.cwd() / "run" / "clips", every_steps=10**6, **TINY)
+    with monkeypatch.context() as patch:
+        patch.setattr("jaxenv.render.video.encode", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train("ppo", 2, "run", eval_episodes=2, eval_video=videos)
+    assert jaxenv.load_run("run", checkpoint="latest").step == 1024
+    for _ in range(2):
+        jaxenv.resume("run", progress=False)
+        assert os.listdir("run/clips") == ["eval_step000000001024_env1.mp4"]  # noqa: PTH208
 
 
 def test_a_stop_at_any_change_of_a_name_leaves_a_run_that_resumes(monkeypatch):
@@ -145,3 +164,10 @@ def test_a_damaged_learner_is_refused_and_nothing_is_lost():
     with pytest.raises(ValueError, match="damaged"):
         jaxenv.resume("run", total_steps=10**7)
     assert log("run") == rows
+
+
+def test_a_run_whose_learner_was_deleted_is_refused_and_not_begun_anew():
+    shutil.copytree(DATA / "run-v1", "run", ignore=shutil.ignore_patterns("resume_*"))
+    with pytest.raises(FileNotFoundError, match="start_from"):
+        jaxenv.resume("run")
+    assert log("run") == log(DATA / "run-v1")

@@ -15,7 +15,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from toys import KEY, QUIET, TINY, Puck, assert_same, decode, puck_x, small
 
 import jaxenv
-from jaxenv.learn import algorithms, presets
+from jaxenv.learn import algorithms, faults, presets
 from jaxenv.learn.plan import Plan
 
 SMALL = small("ppo")
@@ -120,7 +120,7 @@ def test_cadences_count_env_steps_and_the_end_is_always_due(env):
         eval_video=jaxenv.Videos(every_steps=4000),
         checkpoint_every_steps=7000,
     )
-    due = {step: plan.due(step, False) for step in range(512, 10_241, 512)}
+    due = {step: plan.due(step) for step in range(512, 10_241, 512)}
     assert [s for s in due if due[s].evaluation] == [1536, 3072, 4608, 6144, 7680, 9216, 10_240]
     assert [s for s in due if due[s].eval_video] == [4608, 9216, 10_240]
     assert [s for s in due if due[s].checkpoint] == [7168, 10_240]
@@ -135,6 +135,20 @@ def test_a_schedule_reaches_the_training_envs_with_no_compile(env, run):
     assert [row["schedule/weights/alive"] for row in run.metrics] == [1, 1, 2, 3, 3, 3]
     assert [run.metrics[i]["train/return"] for i in (1, -1)] == [12, 36]
     assert run.metrics[-1]["eval/return"] == run.metrics[-1]["eval/length"] / 2
+
+
+@pytest.mark.parametrize("name", ["ppo", "grpo"])
+def test_a_schedule_reaches_the_starts_of_the_same_update(name):
+    class Late(Puck):
+        def reward_terms(self, before, now):
+            return {"alive": now.joint_vel("x")}
+
+    env, schedules = jaxenv.make(Late(mass=1e9, episode_length=1)), {"speed": [(0, 1), (512, 3)]}
+    settings = small(name, num_envs=512, unroll=1)
+    run = jaxenv.train(env, settings, total_steps=1024, schedules=schedules, **QUIET)
+    # PPO's second episodes were drawn in the first update, when the first ones ended.
+    expected = {"ppo": [1, 1], "grpo": [1, 3]}[name]
+    assert [row["train/return"] for row in run.metrics] == pytest.approx(expected)
 
 
 def test_a_range_follows_a_schedule_and_what_builds_the_scene_cannot():
@@ -172,9 +186,31 @@ def test_lasting_trouble_stops_the_run_names_its_cause_and_keeps_the_checkpoint(
     assert sum(row["train/skipped_updates"] for row in kept.metrics) == 10
 
 
-def test_passing_trouble_is_skipped_and_counted():
+@pytest.mark.parametrize(
+    ("updates", "last"),
+    [
+        ("x" * 12, 9),
+        ("x.." * 12, 27),
+        ("x..." * 12, None),
+        ("xe" * 12, None),
+        ("eeexx", 4),
+        ("eeeex", None),
+    ],
+)
+def test_only_skips_without_a_recovery_between_them_stop_a_run(updates, last):
+    """An update is skipped (x), or kept with (e) or without (.) an episode's end."""
+    watch = faults.Watch()
+    reports = [algorithms.Report({"ended": x != "."}, {}, {}, True, x == "x") for x in updates]
+    stops = (i for i, x in enumerate(reports) if watch.gives_up(x, i == len(updates) - 1))
+    assert next(stops, None) == last
+
+
+def test_passing_trouble_is_skipped_counted_and_shown(capsys):
     env, schedules = jaxenv.make(Fragile()), {"term": [(0, 1), (512, -1), (1024, 1)]}
-    run = jaxenv.train(env, SMALL, total_steps=2048, schedules=schedules, **QUIET)
+    options = QUIET | {"progress": True}
+    run = jaxenv.train(env, SMALL, total_steps=2048, schedules=schedules, **options)
+    printed, count = " ".join(capsys.readouterr().err.split()), run.metrics[1]["train/diverged"]
+    assert f"1 updates skipped {count} episodes diverged" in printed
     assert [row["train/skipped_updates"] for row in run.metrics] == [0, 1, 0, 0]
     assert [row["train/diverged"] > 0 for row in run.metrics] == [False, True, False, False]
 
@@ -267,11 +303,20 @@ def test_a_folder_in_use_is_refused_and_left_alone(env, run):
         ({}, {"schedules": {"fall_angle": [(5, 1), (5, 2)]}}, "must rise"),
         ({}, {"schedules": {"fall_angle": 0.3}}, "pairs"),
         ({}, {"start_from": STORED_RUN}, "does not fit this run"),
+        ({}, {"start_from": "nowhere"}, "start_from must name a run"),
+        ({"initial_std": 0.1}, {"start_from": STORED_RUN}, "leave out initial_std"),
+        ({}, {"eval_episodes": 0, "eval_video": True}, "turns evaluation off"),
+        ({}, {"schedules": {"weights": [(0, 1)]}}, "by the terms' names"),
+        (
+            {},
+            {"train_video": jaxenv.Videos(format="gif", frame_stride=1, width=8000, height=8000)},
+            "GiB",
+        ),
         ({}, {"callback": "wandb"}, "function"),
     ],
 )
 def test_bad_settings_are_refused_before_a_folder_is_made(env, settings, options, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((TypeError, ValueError, OSError), match=message):
         jaxenv.train(env, SMALL.replace(**settings), **options)
     assert not Path("runs").exists()
 

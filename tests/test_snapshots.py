@@ -107,6 +107,7 @@ def test_a_stored_snapshot_of_format_1_loads_and_ignores_obsolete_fields(go2):
         (lambda: edited(action=np.array([print])), "damaged"),
         (lambda: io.BytesIO(STORED.read_bytes()[:-30]), "truncated"),
         (lambda: io.BytesIO(b""), "truncated"),
+        (lambda: io.BytesIO(2 * STORED.read_bytes()), "a file of its own"),
         (lambda: io.StringIO(), "binary mode"),
     ],
 )

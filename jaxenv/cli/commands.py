@@ -25,14 +25,17 @@ def list_tasks() -> None:
 
 def train(config: str | None, resume: str | None, **flags: Any) -> None:
     """Train on a task, and leave a run folder with curves, checkpoints and videos."""
+    from jaxenv.learn.videos import video_prefix
+
     given = {name: value for name, value in flags.items() if value is not None}
     run = _start(config, given) if resume is None else _resume(resume, config, given)
     if (score := run.metrics[-1].get("eval/return")) is not None:
         print(f"Final return: {score:.1f}")
     print(f"Run folder:   {run.folder}")
     if videos := run.config["eval_video"]:
-        paths = (run.folder / Path(videos["folder"]).expanduser()).glob(f"eval_*{run.step}_*")
-        for path in sorted(paths)[-1:]:
+        folder = run.folder / Path(videos["folder"]).expanduser()
+        paths = folder.glob(f"{video_prefix('eval', run.step)}*")
+        for path in sorted(paths, key=lambda path: path.stat().st_mtime)[-1:]:
             print(f"Last video:   {path}")
 
 

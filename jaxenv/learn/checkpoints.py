@@ -60,7 +60,8 @@ def _read_agent(path: Path) -> archive.Named:
 def save_learner(run: Path, learner: Learner, step: int) -> None:
     """Saves the learner through orbax, and then removes the earlier ones."""
     arrays = {name: np.asarray(x) for name, x in archive.storable(learner).items() if x.size}
-    folder, earlier = (run / _FOLDER).absolute(), _saved_learners(run)
+    folder = (run / _FOLDER).absolute()
+    folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder) as scratch:
         new = Path(scratch, "new")
         # orbax takes a path with [ ] * or ? for a pattern, and would write what cannot be read.
@@ -72,13 +73,23 @@ def save_learner(run: Path, learner: Learner, step: int) -> None:
         index = {"format_version": FORMAT_VERSION, "step": step, "names": list(arrays)}
         (new / "index.json").write_text(json.dumps(index, indent=1), encoding="utf-8")
         new.rename(folder / f"{_LEARNER_PREFIX}{step:012d}")
-        for path in earlier.values():
-            path.rename(Path(scratch, path.name))
+    remove_earlier_learners(run)
+
+
+def remove_earlier_learners(run: Path) -> None:
+    for _, path in sorted(_saved_learners(run).items())[:-1]:
+        shutil.rmtree(path.rename(path.with_name(SCRATCH_PREFIX + path.name)))
 
 
 def resumable_step(run: Path) -> int:
     """The step of the newest saved learner; 0 if there is none."""
-    return max(_saved_learners(run), default=0)
+    step = max(_saved_learners(run), default=0)
+    if not step and _agent_path(run, "latest").exists():  # which is saved after a learner
+        raise FileNotFoundError(
+            f"{run} cannot be resumed, as its {_FOLDER}/{_LEARNER_PREFIX}* folder is gone. To go "
+            "on from its best agent, begin a new run with start_from."
+        )
+    return step
 
 
 def load_learner(run: Path, like: Learner) -> Learner:

@@ -121,6 +121,10 @@ def _transformed(env: Env, call: Any) -> Env:
     check_names(f"argument of {name}", arguments, _parameters(_TRANSFORMS[name]))
     if "camera" in arguments:
         arguments["camera"] = camera_from_plain(arguments["camera"])
+    try:
+        inspect.signature(_TRANSFORMS[name]).bind(env, **arguments)
+    except TypeError as error:
+        raise ValueError(f"The table of the transform {name} is {error}.") from None
     return _TRANSFORMS[name](env, **arguments)
 
 

@@ -13,22 +13,27 @@ from jaxenv.learn.agents import Learner
 from jaxenv.learn.algorithms import Report
 from jaxenv.transforms.policy import Actors, act, start_actors
 
-PATIENCE = 10  # updates
-
+_PATIENCE = 10  # skipped updates
+_PATIENCE_AT_THE_END = 2
+_RECOVERY = 3  # kept updates in a row
 _MOST_PROBED_ENVS = 64
 
 
 class Watch:
-    """Counts the updates skipped in a row."""
+    """Counts the updates skipped since the last recovery."""
 
     def __init__(self) -> None:
-        self.streak = 0
+        self.streak = self._kept = 0
 
-    def note(self, report: Report) -> None:
+    def gives_up(self, report: Report, is_last: bool) -> bool:
         if report.is_skipped:
-            self.streak += 1
-        elif report.counts["ended"]:  # while no episode ends, nothing shows that all is well again
+            self.streak, self._kept = self.streak + 1, 0
+            return self.streak >= (_PATIENCE_AT_THE_END if is_last else _PATIENCE)
+        self._kept += 1
+        # One update in which no episode ends does not show that all is well again.
+        if report.counts["ended"] or self._kept >= _RECOVERY:
             self.streak = 0
+        return False
 
 
 def culprit(env: Env, learner: Learner, report: Report) -> str:

@@ -66,9 +66,9 @@ def create_agent(grpo: Any, env: Env, key: jax.Array) -> Agent:
 
 def start(grpo: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
     key, reset_key = jax.random.split(key)
-    leaders = jax.vmap(env.reset)(jax.random.split(reset_key, grpo.num_envs // grpo.group_size))
+    state = jax.vmap(env.reset)(jax.random.split(reset_key, grpo.num_envs))
     trainer = {"policy": new_optimizer(agent.policy), "reference": agent.policy}
-    return Learner(agent, trainer, Envs.of(in_groups(leaders, grpo.group_size)), key)
+    return Learner(agent, trainer, Envs.of(state), key)
 
 
 def update(
@@ -79,7 +79,8 @@ def update(
     env = with_layers(env, autoreset=False)
     if grpo.unroll < env.episode_length:
         env = env.replace(episode_length=grpo.unroll * layers_of(env).repeats)
-    envs, rollout = collect(env, policy, learner.experience, rollout_key, grpo.unroll)
+    groups = Envs.of(new_groups(env, learner.experience.state, grpo.group_size))
+    envs, rollout = collect(env, policy, groups, rollout_key, grpo.unroll)
 
     steps = rollout.steps
     choices = flatten_time(
@@ -108,19 +109,21 @@ def update(
     batches = live[jax.random.randint(sample_key, shape, 0, rollout.is_live.sum())]
     (policy, optimizer), losses = jax.lax.scan(learn, (policy, learner.trainer["policy"]), batches)
 
-    # A group's first member hands its persistent data, such as a curriculum, to the next group.
-    leaders = jax.tree.map(lambda array: array[:: grpo.group_size], envs.state)
     learner = Learner(
         Agent(having_seen(policy, steps.obs, where=rollout.is_live)),
         {"policy": optimizer, "reference": reference},
-        Envs.of(in_groups(jax.vmap(env.restart)(leaders), grpo.group_size)),
+        envs,
         key,
     )
     return learner, rollout, losses | {"masked_share": 1 - rollout.is_live.mean()}
 
 
-def in_groups(leaders: State, size: int) -> State:
-    """Adjacent copies of each state. They share its key, and so its later goals and noise too."""
+def new_groups(env: Env, state: State, size: int) -> State:
+    """Adjacent copies of a new episode. They share its key, and so its later goals and noise too.
+
+    A group's first member hands its persistent data, such as a curriculum, to the next group.
+    """
+    leaders = jax.vmap(env.restart)(jax.tree.map(lambda array: array[::size], state))
     return jax.tree.map(lambda array: jnp.repeat(array, size, axis=0), leaders)
 
 

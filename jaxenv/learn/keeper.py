@@ -28,11 +28,11 @@ class Keeper:
         self, plan: Plan, folder: Path, step: int, display: Display, callback: Callback | None
     ) -> None:
         self._plan, self._folder, self._display, self._callback = plan, folder, display, callback
-        if plan.eval_video:
-            self._eval_filmer = Filmer(plan.env, "eval", plan.eval_video, folder)
-        if plan.train_video:
-            self._train_filmer = Filmer(plan.env, "train", plan.train_video, folder)
-            self._training = LatestEpisodes(plan.env, plan.train_video.episodes)
+        kinds = {"eval": plan.eval_video, "train": plan.train_video}
+        self._filmers = {
+            k: Filmer(plan.env, k, videos, folder) for k, videos in kinds.items() if videos
+        }
+        self._training = plan.train_video and LatestEpisodes(plan.env, plan.train_video.episodes)
         self._best_score = checkpoints.best_score(folder)
         self._log = Log(folder, step, plan.settings.tensorboard)
         self._tally, self._learning_seconds = Tally(), 0.0
@@ -42,35 +42,55 @@ class Keeper:
     def note(self, report: Report, trace: Trace, seconds: float) -> None:
         self._tally.add(report)
         self._learning_seconds += seconds
-        if self._plan.train_video:
+        if self._training:
             self._training.add(trace)
 
     def keep(self, due: Due, learner: Learner, step: int) -> None:
-        """The learner is saved last: a run resumed from it finds all that precedes it done."""
-        agent = learner.agent
-        scores = self._evaluate(agent, step) if due.evaluation else {}
+        """The log comes before the learner. `catch_up` can make again what comes after it."""
+        scores = self._evaluate(learner.agent, step) if due.evaluation else {}
         row = self._log_row(step, scores) if due.log else None
-        if row and (due.evaluation or (due.checkpoint and not self._plan.settings.eval_episodes)):
-            self._display.show(row)
+        if row:
+            has_evaluations = bool(self._plan.settings.eval_episodes)
+            self._display.add(row, is_shown=due.evaluation if has_evaluations else due.checkpoint)
         if due.checkpoint:
-            checkpoints.save_agent(self._folder, "latest", agent, step)
-            if self._best_score == -math.inf:  # nothing has been evaluated
-                checkpoints.save_agent(self._folder, "best", agent, step)
+            self._save(learner, step)
+        try:
+            self._publish(due, learner.agent, step, row)
+        except Exception:  # a failed video or callback must not cost the progress
+            if not due.checkpoint:
+                self._save(learner, step)
+            raise
+
+    def catch_up(self, agent: Agent, step: int) -> None:
+        """Does what a kill may have cut off after the learner of `step` was saved."""
+        checkpoints.remove_earlier_learners(self._folder)
+        self._save_agents(agent, step)
+        if self._plan.due(step).eval_video and not self._filmers["eval"].has_filmed(step):
+            self._film_evaluation(agent, step)
+
+    def close(self) -> None:
+        self._log.close()
+
+    def _save(self, learner: Learner, step: int) -> None:
+        checkpoints.save_learner(self._folder, learner, step)
+        self._save_agents(learner.agent, step)
+
+    def _save_agents(self, agent: Agent, step: int) -> None:
+        checkpoints.save_agent(self._folder, "latest", agent, step)
+        if self._best_score == -math.inf:  # nothing has been evaluated
+            checkpoints.save_agent(self._folder, "best", agent, step)
+
+    def _publish(self, due: Due, agent: Agent, step: int, row: Row | None) -> None:
+        if due.train_video and self._training:
+            self._display.say("filming", step)
+            self._filmers["train"].save(self._training.take(), step)
         if due.eval_video:
             self._film_evaluation(agent, step)
-        if due.train_video:
-            self._display.say("filming", step)
-            self._train_filmer.save(self._training.take(), step)
-        if due.checkpoint:
-            checkpoints.save_learner(self._folder, learner, step)
         if row and time.monotonic() - self._plotted > _SECONDS_BETWEEN_PLOTS:
             self._log.plot()
             self._plotted = time.monotonic()
         if row and self._callback:
             self._callback(row)
-
-    def close(self) -> None:
-        self._log.close()
 
     def _evaluate(self, agent: Agent, step: int) -> Row:
         plan = self._plan
@@ -88,7 +108,7 @@ class Keeper:
         count = plan.settings.eval_episodes
         last = range(count - plan.eval_video.episodes, count)
         recording = record(plan.env, agent.policy, plan.eval_key, num_envs=count, envs=last)
-        self._eval_filmer.save(recording.episodes(), step)
+        self._filmers["eval"].save(recording.episodes(), step)
 
     def _log_row(self, step: int, scores: Row) -> Row:
         plan = self._plan

@@ -127,7 +127,7 @@ class Tally:
 
 def evaluation_row(scores: Scores) -> Row:
     row = {"return": scores.mean_return, "length": scores.mean_length}
-    row["termination_rate"] = scores.termination_rate
+    row |= {"termination_rate": scores.termination_rate, "divergence_rate": scores.divergence_rate}
     if scores.success_rate is not None:
         row["success_rate"] = scores.success_rate
     row |= {f"term/{name}": value for name, value in scores.term_sums.items()}

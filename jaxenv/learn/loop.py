@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shlex
 import time
 from pathlib import Path
 
@@ -14,20 +15,22 @@ from jaxenv.learn import algorithms, checkpoints, faults
 from jaxenv.learn.agents import Agent, Learner
 from jaxenv.learn.console import display
 from jaxenv.learn.keeper import Callback, Keeper
-from jaxenv.learn.plan import Plan
+from jaxenv.learn.plan import Due, Plan
 
 
 def learn(
     plan: Plan, folder: Path, learner: Learner, step: int, callback: Callback | None, progress: bool
 ) -> Agent:
     """Updates from `step` to the plan's last. A first Ctrl-C is raised after a checkpoint."""
-    watch, updates = faults.Watch(), (plan.last_step - step) // plan.steps_per_update
+    watch = faults.Watch()
     with (
         display(progress, step, plan.last_step) as shown,
         deferred_interrupt() as interrupt,
         contextlib.closing(Keeper(plan, folder, step, shown, callback)) as keeper,
     ):
-        for _ in range(updates):
+        if step:
+            keeper.catch_up(learner.agent, step)
+        while step < plan.last_step:
             began, env = time.perf_counter(), plan.schedules.env_at(step)
             learner, report, trace = algorithms.update(
                 plan.algorithm, env, learner, np.float32(step)
@@ -36,23 +39,22 @@ def learn(
             keeper.note(report, trace, time.perf_counter() - began)
             shown.say(task_name(env), step)
 
-            watch.note(report)
-            is_interrupted = interrupt.is_set()
-            due = plan.due(step, is_interrupted)
-            if report.is_skipped and watch.streak >= min(faults.PATIENCE, max(updates, 2)):
-                last_words = dataclasses.replace(
-                    plan.due(step, True), evaluation=False, eval_video=False, checkpoint=False
-                )
-                keeper.keep(last_words, learner, step)
+            due, is_last = plan.due(step), step >= plan.last_step
+            if watch.gives_up(report, is_last):
+                keeper.keep(Due(log=True, train_video=bool(plan.train_video)), learner, step)
                 raise FloatingPointError(
-                    f"Training stopped at step {step:,}, after {watch.streak} updates in a row "
-                    f"were skipped. {faults.culprit(env, learner, report)} {_what_is_left(folder)}"
+                    f"Training stopped at step {step:,}, after {watch.streak} skipped updates. "
+                    f"{faults.culprit(env, learner, report)} {_what_is_left(folder)}"
                 )
-            if watch.streak and not is_interrupted and step < plan.last_step:
+            if interrupt.is_set():
+                shown.tell("Saving a checkpoint. Another Ctrl-C stops at once.")
+                flush = {"log": True, "checkpoint": True, "train_video": bool(plan.train_video)}
+                keeper.keep(dataclasses.replace(due, **flush), learner, step)
+                shown.tell(f"To go on: jaxenv train --resume {shlex.quote(str(folder))}")
+                break
+            if report.is_skipped and not is_last:
                 due = dataclasses.replace(due, checkpoint=False)  # the last good one stays
             keeper.keep(due, learner, step)
-            if is_interrupted:
-                break
     return learner.agent
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxenv.core.config import Config, check_count
 from jaxenv.core.env import Env, check_env, seed_key
@@ -16,7 +17,7 @@ from jaxenv.learn.experience import TRACED_ENVS
 from jaxenv.learn.schedules import Schedules
 from jaxenv.learn.settings import Algorithm
 from jaxenv.learn.videos import Videos
-from jaxenv.render.film import Film
+from jaxenv.render.film import Clip, Film
 
 
 class Settings(Config):
@@ -36,11 +37,11 @@ class Settings(Config):
 class Due:
     """The chores of one update."""
 
-    evaluation: bool
-    eval_video: bool
-    train_video: bool
-    checkpoint: bool
-    log: bool
+    evaluation: bool = False
+    eval_video: bool = False
+    train_video: bool = False
+    checkpoint: bool = False
+    log: bool = False
 
 
 class Plan:
@@ -52,7 +53,7 @@ class Plan:
         algorithm: Algorithm,
         *,
         total_steps: int | None = None,
-        eval_video: Videos | bool = True,
+        eval_video: Videos | bool | None = None,
         train_video: Videos | bool = False,
         schedules: Mapping[str, Any] | None = None,
         start_from: PathLike | None = None,
@@ -60,6 +61,8 @@ class Plan:
     ) -> None:
         check_env(env)
         algorithms.name_of(algorithm)
+        if start_from is not None and getattr(algorithm, "initial_std", None) is not None:
+            raise ValueError("An agent from start_from keeps its own noise: leave out initial_std.")
         self.env, self.schedules = env, Schedules(env, schedules)
         self.algorithm, preset_steps = algorithms.resolve(algorithm, env)
         self.settings = Settings(
@@ -77,10 +80,11 @@ class Plan:
         )
 
         episodes = check_count("eval_episodes", self.settings.eval_episodes, least=0)
-        if not episodes and (self.settings.eval_every_steps or isinstance(eval_video, Videos)):
+        if not episodes and (self.settings.eval_every_steps or eval_video):
             raise ValueError(
                 "eval_episodes=0 turns evaluation off: leave out eval_every_steps and eval_video."
             )
+        eval_video = bool(episodes) if eval_video is None else eval_video
         self.eval_video = self._videos("eval_video", eval_video, episodes)
         self.train_video = self._videos(
             "train_video", train_video, min(TRACED_ENVS, self.algorithm.num_envs)
@@ -101,23 +105,24 @@ class Plan:
                 f"evaluations are {int(self._evaluation):,} apart. Lower eval_every_steps."
             )
 
-    def due(self, step: int, is_interrupted: bool) -> Due:
+    def due(self, step: int) -> Due:
         """What to do after the update that ended at `step`. At the run's end, that is all."""
 
-        def has_passed(period: Fraction, since: int = step - self.steps_per_update) -> bool:
+        def has_passed(period: Fraction, since: int) -> bool:
             return step >= self.last_step or step // period > since // period
 
-        evaluation = bool(self.settings.eval_episodes) and has_passed(self._evaluation)
+        before = step - self.steps_per_update
+        evaluation = bool(self.settings.eval_episodes) and has_passed(self._evaluation, before)
+        checkpoint = has_passed(self._checkpoint, before)
+        # An evaluation is filmed if a video has fallen due since the one before it.
         last_evaluation = self._rounded_up((step // self._evaluation - 1) * self._evaluation)
-        is_filmed = evaluation and has_passed(self._eval_video, since=last_evaluation)
-        checkpoint = is_interrupted or has_passed(self._checkpoint)
+        is_filmed = evaluation and has_passed(self._eval_video, last_evaluation)
         return Due(
             evaluation=evaluation,
             eval_video=bool(self.eval_video) and is_filmed,
-            train_video=bool(self.train_video)
-            and (is_interrupted or has_passed(self._train_video)),
+            train_video=bool(self.train_video) and has_passed(self._train_video, before),
             checkpoint=checkpoint,
-            log=checkpoint or evaluation or has_passed(self._log),
+            log=checkpoint or evaluation or has_passed(self._log, before),
         )
 
     def _rounded_up(self, step: Fraction | int) -> int:
@@ -134,10 +139,9 @@ class Plan:
         return Fraction(every_steps)
 
     def _videos(self, name: str, videos: Videos | bool, most_episodes: int) -> Videos | None:
-        if isinstance(videos, bool):
-            if not (videos and most_episodes):
-                return None
-            videos = Videos()
+        if videos is False:
+            return None
+        videos = Videos() if videos is True else videos
         if not isinstance(videos, Videos):
             raise TypeError(f"{name} must be True, False or jaxenv.Videos(...), not {videos!r}.")
         if videos.episodes > most_episodes:
@@ -145,5 +149,6 @@ class Plan:
                 f"{name} can film at most {most_episodes} episodes at a time here, not "
                 f"{videos.episodes}."
             )
-        Film(self.env, **videos.options).check_video()
+        longest = Clip(np.empty((self.env.episode_length + 1, 0)), None, {})
+        Film(self.env, **videos.options).check_video([longest])
         return videos

@@ -55,6 +55,9 @@ def describe(plan: Plan) -> dict[str, Any]:
         return {name: getattr(config, name) for name in annotations(type(config))}
 
     videos = {name: getattr(plan, name) for name in _VIDEOS}
+    algorithm = {"name": algorithms.name_of(plan.algorithm)} | fields(plan.algorithm)
+    if plan.settings.start_from is not None:
+        algorithm.pop("initial_std", None)
     return env_config.plain(
         {
             "format_version": FORMAT_VERSION,
@@ -62,7 +65,7 @@ def describe(plan: Plan) -> dict[str, Any]:
             **env_config.describe(plan.env),
             "device": default_platform(),
             "x64": jax.enable_x64.value,
-            "algorithm": {"name": algorithms.name_of(plan.algorithm)} | fields(plan.algorithm),
+            "algorithm": algorithm,
             **fields(plan.settings),
             "schedules": plan.schedules.table,
             **{name: videos_table(x) if x else False for name, x in videos.items()},
@@ -83,7 +86,7 @@ def read(folder: Path) -> dict[str, Any]:
     for key in _KINDS:
         if key not in config:
             raise ValueError(f"{path} is damaged: {key!r} is missing.")
-    return config
+    return read_table(path) | config  # with its nulls
 
 
 def read_file(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a learned temperature and n-step returns."""
 
+import math
 from typing import Any
 
 import jax
@@ -44,6 +45,14 @@ class SAC(Algorithm):
     initial_temperature: float | None = None
     target_entropy: float | None = None
     critic_obs: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.target_entropy, float) and self.target_entropy >= math.log(2):
+            raise ValueError(
+                "target_entropy must be below 0.693, which is that of a uniform action, not "
+                f"{self.target_entropy}."
+            )
 
 
 class _Trainer(Struct):

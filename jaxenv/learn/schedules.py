@@ -20,6 +20,8 @@ class Schedules:
         if not isinstance(table, Mapping | None):
             raise TypeError(f"schedules must be a mapping by the task's fields, not {table!r}.")
         self._env = env
+        if not isinstance((table or {}).get("weights", {}), Mapping):
+            raise TypeError("The schedules of weights must be a mapping by the terms' names.")
         self.table = {name: _checked(name, entry) for name, entry in (table or {}).items()}
         for name, entry in self.table.items():
             steps = {pair[0] for pairs in jax.tree.leaves(entry, _is_pairs) for pair in pairs}

@@ -10,7 +10,7 @@ import jax
 from jaxenv.core.env import Env
 from jaxenv.files import PathLike, writable_folder
 from jaxenv.learn import algorithms, checkpoints, env_config, run_config
-from jaxenv.learn.agents import Agent
+from jaxenv.learn.agents import Learner
 from jaxenv.learn.folder import locked, new_folder
 from jaxenv.learn.keeper import Callback
 from jaxenv.learn.log import tensorboard_writer
@@ -32,7 +32,7 @@ def train(
     out: PathLike | None = None,
     eval_every_steps: int | None = None,
     eval_episodes: int = 16,
-    eval_video: Videos | bool = True,
+    eval_video: Videos | bool | None = None,
     train_video: Videos | bool = False,
     checkpoint_every_steps: int | None = None,
     log_every_steps: int | None = None,
@@ -55,8 +55,8 @@ def train(
         out: a new or empty folder; by default a new one under "runs".
         eval_every_steps: steps between evaluations; by default a tenth of the run.
         eval_episodes: episodes in each, with the deterministic policy. 0 turns evaluation off.
-        eval_video: whether to film evaluations, or `Videos` that say how.
-        train_video: the same for the rollouts that the agent learns from.
+        eval_video: whether to film evaluations, or `Videos` that say how; by default they are.
+        train_video: whether or how to film the rollouts that the agent learns from.
         checkpoint_every_steps: steps between checkpoints; by default a tenth of the run.
         log_every_steps: steps between log rows; by default a hundredth of the run.
         schedules: (step, value) pairs for float fields of the task, shaped like `make`'s options:
@@ -83,7 +83,7 @@ def train(
     )
     _check_outputs(plan, callback)
     config = run_config.describe(plan)
-    learner = algorithms.start(plan.algorithm, env, plan.learn_key, _first_agent(plan))
+    learner = _first_learner(plan)
     with new_folder(out, env) as folder:
         run_config.write(folder, config)
         agent = learn(plan, folder, learner, 0, callback, progress)
@@ -106,7 +106,8 @@ def resume(
         folder: the run folder, wherever it now is.
         total_steps: a new length for the whole run, the steps taken so far included.
         env: the env, for a run whose task or extra reward terms are the user's own code.
-        engine, device: another engine, or "cpu", "gpu" or "tpu"; by default the run's own.
+        engine: another engine; by default that of `env`, or else the run's own.
+        device: "cpu", "gpu" or "tpu"; by default the run's own.
         callback, progress: as for `train`.
     """
     folder = Path(folder).expanduser()
@@ -128,25 +129,27 @@ def resume(
                 f"The run has taken {step:,} steps already, so its total cannot be "
                 f"{plan.settings.total_steps:,}. The total includes the steps taken."
             )
-        start = algorithms.start
         if step:
-            blank = jax.eval_shape(start, plan.algorithm, env, plan.learn_key)
+            blank = jax.eval_shape(algorithms.start, plan.algorithm, env, plan.learn_key)
             learner = checkpoints.load_learner(folder, blank)
         else:
-            learner = start(plan.algorithm, env, plan.learn_key, _first_agent(plan))
+            learner = _first_learner(plan)
         config = run_config.describe(plan)
         run_config.write(folder, config)
         agent = learn(plan, folder, learner, step, callback, progress)
     return Run(folder, env, agent.policy, agent.value, plan.last_step, config)
 
 
-def _first_agent(plan: Plan) -> Agent | None:
-    if plan.settings.start_from is None:
-        return None
-    source = Path(plan.settings.start_from)
-    run_config.read(source)
-    misfit = "this run's algorithm, networks and env"
-    return checkpoints.load_agent(source, "best", plan.blank_agent, misfit)[0]
+def _first_learner(plan: Plan) -> Learner:
+    agent = None
+    if (source := plan.settings.start_from) is not None:
+        try:
+            run_config.read(Path(source))
+        except FileNotFoundError as error:
+            raise FileNotFoundError(f"start_from must name a run. {error}") from None
+        misfit = "this run's algorithm, networks and env"
+        agent, _ = checkpoints.load_agent(Path(source), "best", plan.blank_agent, misfit)
+    return algorithms.start(plan.algorithm, plan.schedules.env_at(0), plan.learn_key, agent)
 
 
 def _check_outputs(plan: Plan, callback: Callback | None) -> None:
@@ -155,5 +158,6 @@ def _check_outputs(plan: Plan, callback: Callback | None) -> None:
     if plan.settings.tensorboard:
         tensorboard_writer()
     for videos in filter(None, (plan.eval_video, plan.train_video)):
-        if Path(videos.folder).expanduser().is_absolute():
-            writable_folder(videos.folder)
+        path = Path(videos.folder).expanduser()
+        if path.is_absolute():  # not made yet, since it may lie in the run's folder
+            writable_folder(next(filter(Path.exists, (path, *path.parents))))

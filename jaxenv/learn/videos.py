@@ -69,14 +69,22 @@ class Filmer:
     def __init__(self, env: Env, kind: str, videos: Videos, run: Path) -> None:
         self._kind, self._film = kind, Film(env, **videos.options)
         self._folder = writable_folder(run / Path(videos.folder).expanduser())
+        self._episodes = videos.episodes
+        # In the run's folder a name recurs only when steps that a kill undid are taken again.
+        self._is_own = self._folder.resolve().is_relative_to(run.resolve())
 
-    def save(self, episodes: list[Episode], step: int) -> list[Path]:
-        paths = []
+    def save(self, episodes: list[Episode], step: int) -> None:
         for episode in episodes:
-            name = f"{self._kind}_step{step:012d}_env{episode.env_index}"
+            name = f"{video_prefix(self._kind, step)}{episode.env_index}"
             name += ("" if episode.done else "_unfinished") + self._film.suffix
-            paths.append(self._film.save([episode.clip()], self._folder / name, overwrite=False))
-        return paths
+            self._film.save([episode.clip()], self._folder / name, overwrite=self._is_own)
+
+    def has_filmed(self, step: int) -> bool:
+        return len(list(self._folder.glob(f"{video_prefix(self._kind, step)}*"))) >= self._episodes
+
+
+def video_prefix(kind: str, step: int) -> str:
+    return f"{kind}_step{step:012d}_env"
 
 
 class LatestEpisodes:

@@ -13,7 +13,7 @@ from jaxenv.core.tree import Tree, is_key, key_words
 
 Named = dict[str, Any]
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError)
 
 
 def by_name(tree: Any) -> Named:
@@ -57,12 +57,14 @@ def read(file: IO[bytes], version: int, label: str, remedy: str) -> Named:
     """All of an archive's arrays, if its format is no newer than `version`."""
     try:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
+            arrays, entries = dict(archive), archive.zip.infolist() if archive.zip else []
         found = int(arrays["format_version"])
     except _DAMAGE as error:
         raise ValueError(
             f"{label} is truncated or damaged, or is another kind of file. {remedy}"
         ) from error
+    if min(entry.header_offset for entry in entries):  # a ZIP file is read from its end
+        raise ValueError(f"{label} has other data before it. Save each one to a file of its own.")
     check_version(label, found, version)
     return arrays
 

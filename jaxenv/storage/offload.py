@@ -56,6 +56,8 @@ def onload(offloaded: Offloaded, device: jax.Device | jax.sharding.Sharding | No
     """The state again: sharded as it was, or else on `device`. `offloaded` stays usable."""
     if not isinstance(offloaded, Offloaded):
         raise TypeError(f"onload takes what offload returned, not {type(offloaded).__name__}.")
+    if not isinstance(device, jax.Device | jax.sharding.Sharding | None):
+        raise TypeError(f"device must be one such as jax.devices('cpu')[0], not {device!r}.")
     return jax.tree.map(
         lambda x: x.restored(device) if isinstance(x, _Parked) else x, offloaded._tree
     )

@@ -14,6 +14,7 @@ from jaxenv.core.state import State
 from jaxenv.files import PathLike, writable_folder, write_file
 from jaxenv.physics.scene import MODEL_PARAMS
 from jaxenv.storage import archive
+from jaxenv.storage.offload import Offloaded
 
 FORMAT_VERSION = 1
 
@@ -33,7 +34,8 @@ def save_state(
     """
     check_env(env)
     if not isinstance(state, State):
-        raise TypeError(f"save_state takes a State, not {type(state).__name__}.")
+        hint = " Call onload first." if isinstance(state, Offloaded) else ""
+        raise TypeError(f"save_state takes a State, not {type(state).__name__}.{hint}")
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(state)):
         raise TypeError("save_state writes a file, so call it outside jit, scan and vmap.")
     header = task_name(env), env.dt, str(jax.random.key_impl(state.key))
