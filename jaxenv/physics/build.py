@@ -1,5 +1,6 @@
 """Small helpers for writing scenes as `MjSpec`s."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 BOX = mujoco.mjtGeom.mjGEOM_BOX
 CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
 CYLINDER = mujoco.mjtGeom.mjGEOM_CYLINDER
+ELLIPSOID = mujoco.mjtGeom.mjGEOM_ELLIPSOID
+PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 SPHERE = mujoco.mjtGeom.mjGEOM_SPHERE
 SLIDE = mujoco.mjtJoint.mjJNT_SLIDE
 X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
@@ -17,16 +20,21 @@ ORANGE = (0.93, 0.52, 0.18, 1)
 TEAL = (0.13, 0.55, 0.62, 1)
 SILVER = (0.76, 0.78, 0.82, 1)
 CHARCOAL = (0.16, 0.17, 0.19, 1)
+UNSEEN = (0, 0, 0, 0)
 _FLOOR = (0.72, 0.75, 0.79, 1)
 
 
-def new_scene(name: str, timestep: float, **floor: Any) -> mujoco.MjSpec:
-    """A scene with an endless plane, "floor". Angles in it are written in degrees."""
+def new_scene(name: str, timestep: float, disable: str = "", **floor: Any) -> mujoco.MjSpec:
+    """A scene with an endless plane, "floor". Angles in it are written in degrees.
+
+    `disable` names MuJoCo's flags to turn off, such as "gravity contact".
+    """
     spec = mujoco.MjSpec()
     spec.modelname = name
     spec.option.timestep = timestep
-    plane = mujoco.mjtGeom.mjGEOM_PLANE
-    spec.worldbody.add_geom(name="floor", type=plane, size=(0, 0, 1), rgba=_FLOOR, **floor)
+    for flag in disable.split():
+        spec.option.disableflags |= getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}")
+    spec.worldbody.add_geom(name="floor", type=PLANE, size=(0, 0, 1), rgba=_FLOOR, **floor)
     return spec
 
 
@@ -41,8 +49,30 @@ def add_camera(
         camera.mode = mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM
 
 
-def add_motor(spec: mujoco.MjSpec, joint: str, gear: float) -> None:
-    """Drives a joint with a force or torque of `gear` times a control in [-1, 1]."""
-    motor = spec.add_actuator(name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-    motor.ctrlrange = (-1, 1)
+def add_motor(spec: mujoco.MjSpec, target: str, gear: float) -> mujoco.MjsActuator:
+    """Drives a joint or tendon with a force or torque of `gear` times a control in [-1, 1]."""
+    kind = mujoco.mjtTrn.mjTRN_TENDON if spec.tendon(target) else mujoco.mjtTrn.mjTRN_JOINT
+    motor = spec.add_actuator(name=target, target=target, trntype=kind, ctrlrange=(-1, 1))
     motor.gear[0] = gear
+    return motor
+
+
+def tune_mjx(
+    spec: mujoco.MjSpec,
+    *,
+    iterations: int | None = None,
+    ls_iterations: int | None = None,
+    contacts: int | None = None,
+    planes_only: Sequence[str] = (),
+) -> None:
+    """Adds the custom fields that only the `mjx` engine reads; docs/concepts.md explains them."""
+    counts = {
+        "mjx_iterations": iterations,
+        "mjx_ls_iterations": ls_iterations,
+        "max_contact_points": contacts,
+    }
+    for name, count in counts.items():
+        if count is not None:
+            spec.add_numeric(name=name, size=1, data=[count])
+    if planes_only:
+        spec.add_text(name="mjx_planes_only", data=" ".join(planes_only))

@@ -1,6 +1,5 @@
 """The `mjx` engine: MJX in pure JAX, with its data rebuilt from the small state at each step."""
 
-import copy
 import functools
 from typing import Any
 
@@ -9,17 +8,15 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxenv.physics.derivatives import reversible
 from jaxenv.physics.engine import Engine, ModelParams
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx_import import mjx
-from jaxenv.physics.names import part_names
+from jaxenv.physics.mjx_model import solver_model
 from jaxenv.physics.poses import Poses, pose_shapes
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import INTEGRATED, Physics
 
-# Under vmap every env pays for the slowest one's solve, and the line search never stops early,
-# so MuJoCo's generous defaults (100 and 50) are capped. A scene's numerics override the caps.
-_SOLVER_CAPS = {"iterations": 6, "ls_iterations": 5}
 _INTEGRATORS = {
     mjx.IntegratorType.EULER: mjx.euler,
     mjx.IntegratorType.RK4: mjx.rungekutta4,
@@ -27,18 +24,6 @@ _INTEGRATORS = {
 }
 # GPUs and TPUs multiply float32 matrices at reduced precision unless told otherwise.
 _FULL_PRECISION = "highest"
-
-
-def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
-    """A copy of `model` with the solver settings that this engine uses."""
-    model = copy.copy(model)
-    numerics = part_names(model, "numeric")
-    for option, cap in _SOLVER_CAPS.items():
-        if f"mjx_{option}" in numerics:
-            setattr(model.opt, option, int(model.numeric(f"mjx_{option}").data[0]))
-        else:
-            setattr(model.opt, option, min(getattr(model.opt, option), cap))
-    return model
 
 
 def _integrated(source: Physics | mjx.Data) -> dict[str, Any]:
@@ -61,6 +46,8 @@ class MjxEngine(Engine):
         super().__init__(scene, substeps)
         # Jitted so that every program and every task on this scene shares one trace.
         self._read, self._step = jax.jit(self._trace_read), jax.jit(self._trace_step)
+        if solver_model(scene.model).opt.iterations > 1:  # the solver is then a while loop
+            self._step = jax.jit(reversible(self._step))
         try:
             _nominal(scene.model)
         except NotImplementedError as error:

@@ -2,18 +2,82 @@
 
 from jaxenv.core.registry import register
 from jaxenv.robots.go2 import GO2
+from jaxenv.tasks.control.acrobot import Acrobot
+from jaxenv.tasks.control.ball_in_cup import BallInCup
 from jaxenv.tasks.control.cartpole import Cartpole, ClassicCartpole
 from jaxenv.tasks.control.cheetah import Cheetah
+from jaxenv.tasks.control.finger import FingerSpin, FingerTurn
+from jaxenv.tasks.control.fish import FishSwim, FishUpright
+from jaxenv.tasks.control.hopper import Hopper
+from jaxenv.tasks.control.humanoid import Humanoid
+from jaxenv.tasks.control.manipulator import Manipulator
+from jaxenv.tasks.control.pendulum import Pendulum
+from jaxenv.tasks.control.point_mass import PointMass
+from jaxenv.tasks.control.quadruped import Quadruped
+from jaxenv.tasks.control.reacher import Reacher
+from jaxenv.tasks.control.swimmer import Swimmer
 from jaxenv.tasks.control.walker import Walker
 from jaxenv.tasks.locomotion.joystick import Joystick
 
-__all__ = ["Cartpole", "Cheetah", "ClassicCartpole", "Joystick", "Walker"]
+__all__ = [
+    "CONTROL_SUITE",
+    "Acrobot",
+    "BallInCup",
+    "Cartpole",
+    "Cheetah",
+    "ClassicCartpole",
+    "FingerSpin",
+    "FingerTurn",
+    "FishSwim",
+    "FishUpright",
+    "Hopper",
+    "Humanoid",
+    "Joystick",
+    "Manipulator",
+    "Pendulum",
+    "PointMass",
+    "Quadruped",
+    "Reacher",
+    "Swimmer",
+    "Walker",
+]
 
-register("cartpole-balance", Cartpole(swing_up=False))
-register("cartpole-swingup", Cartpole(swing_up=True))
+_CONTROL_SUITE = {
+    "acrobot-swingup": Acrobot(sparse=False),
+    "acrobot-swingup-sparse": Acrobot(sparse=True),
+    "ball-in-cup-catch": BallInCup(),
+    "cartpole-balance": Cartpole(swing_up=False),
+    "cartpole-balance-sparse": Cartpole(swing_up=False, sparse=True),
+    "cartpole-swingup": Cartpole(swing_up=True),
+    "cartpole-swingup-sparse": Cartpole(swing_up=True, sparse=True),
+    "cheetah-run": Cheetah(),
+    "finger-spin": FingerSpin(),
+    "finger-turn-easy": FingerTurn(target_radius=0.07),
+    "finger-turn-hard": FingerTurn(target_radius=0.03),
+    "fish-swim": FishSwim(),
+    "fish-upright": FishUpright(),
+    "hopper-hop": Hopper(speed=2.0),
+    "hopper-stand": Hopper(speed=None),
+    "humanoid-run": Humanoid(speed=10.0),
+    "humanoid-stand": Humanoid(speed=None),
+    "humanoid-walk": Humanoid(speed=1.0),
+    "manipulator-bring-ball": Manipulator(),
+    "pendulum-swingup": Pendulum(),
+    "point-mass-easy": PointMass(),
+    "quadruped-run": Quadruped(speed=5.0),
+    "quadruped-walk": Quadruped(speed=0.5),
+    "reacher-easy": Reacher(target_radius=0.05),
+    "reacher-hard": Reacher(target_radius=0.015),
+    "swimmer-swimmer15": Swimmer(links=15),
+    "swimmer-swimmer6": Swimmer(links=6),
+    "walker-run": Walker(speed=8.0),
+    "walker-stand": Walker(speed=None),
+    "walker-walk": Walker(speed=1.0),
+}
+CONTROL_SUITE = tuple(_CONTROL_SUITE)
+"""The names of the tasks that are dm_control's."""
+
+for _name, _task in _CONTROL_SUITE.items():
+    register(_name, _task)
 register("cartpole-classic", ClassicCartpole())
-register("cheetah-run", Cheetah())
-register("walker-stand", Walker(speed=None))
-register("walker-walk", Walker(speed=1.0))
-register("walker-run", Walker(speed=8.0))
 register("go2-joystick", Joystick(robot=GO2))

@@ -4,22 +4,22 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from jaxenv.core.task import Task, Values
+from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import build
+from jaxenv.tasks.control import parts
+from jaxenv.tasks.control.base import SuiteTask, small_control
 from jaxenv.tasks.tolerance import tolerance
 
 
-class _CartAndPole(Task):
+class _CartAndPole(SuiteTask):
     def scene(self) -> mujoco.MjSpec:
-        spec = build.new_scene("cartpole", timestep=0.01, pos=(0, 0, -0.05))
+        spec = build.new_scene("cartpole", timestep=0.01, disable="contact", pos=(0, 0, -0.05))
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_RK4
-        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
         world = spec.worldbody
         build.add_camera(world, "front", eye=(0, -4.2, 1.5), target=(0, 0, 1))
         for y in (-0.07, 0.07):
-            rail = (-2, y, 1, 2, y, 1)
-            world.add_geom(type=build.CAPSULE, fromto=rail, size=[0.02], rgba=build.CHARCOAL)
+            parts.add_rod(world, (-2, y, 1), (2, y, 1), 0.02, rgba=build.CHARCOAL)
 
         cart = world.add_body(name="cart", pos=(0, 0, 1))
         slider = cart.add_joint(name="slider", type=build.SLIDE, axis=build.X, damping=5e-4)
@@ -27,8 +27,7 @@ class _CartAndPole(Task):
         cart.add_geom(type=build.BOX, size=(0.2, 0.15, 0.1), mass=1, rgba=build.TEAL)
         pole = cart.add_body(name="pole")
         pole.add_joint(name="hinge", axis=build.Y, damping=2e-6)
-        rod = (0, 0, 0, 0, 0, 1)
-        pole.add_geom(type=build.CAPSULE, fromto=rod, size=[0.045], mass=0.1, rgba=build.ORANGE)
+        parts.add_rod(pole, parts.ORIGIN, build.Z, 0.045, mass=0.1, rgba=build.ORANGE)
         build.add_motor(spec, "slider", gear=10)
         return spec
 
@@ -43,9 +42,12 @@ class Cartpole(_CartAndPole):
 
     Attributes:
         swing_up: whether the pole starts hanging down, not nearly upright.
+        sparse: whether a step pays 1 for a cart within 0.25 m and a pole within 5.7 degrees, and
+            nothing otherwise.
     """
 
     swing_up: bool = False
+    sparse: bool = False
 
     def begin(self, key: jax.Array, persistent: None) -> Start:
         noise = jax.random.normal(key, (4,))
@@ -57,11 +59,13 @@ class Cartpole(_CartAndPole):
         return Start(qpos={"slider": cart, "hinge": angle}, qvel=0.01 * noise[2:])
 
     def metrics(self, before: View, now: View) -> Values:
-        effort = tolerance(now.action[0], margin=1, falloff="quadratic", at_margin=0)
+        offset, cosine = now.joint_pos("slider"), jnp.cos(now.joint_pos("hinge"))
+        if self.sparse:
+            return {"upright": cosine >= 0.995, "centred": jnp.abs(offset) <= 0.25}
         return {
-            "upright": (1 + jnp.cos(now.joint_pos("hinge"))) / 2,
-            "centred": (1 + tolerance(now.joint_pos("slider"), margin=2)) / 2,
-            "small_control": (4 + effort) / 5,
+            "upright": (1 + cosine) / 2,
+            "centred": (1 + tolerance(offset, margin=2)) / 2,
+            "small_control": small_control(now.action),
             "small_velocity": (1 + tolerance(now.joint_vel("hinge"), margin=5)) / 2,
         }
 
@@ -85,6 +89,7 @@ class ClassicCartpole(_CartAndPole):
         return Start(qpos=qpos, qvel=qvel)
 
     def terminated(self, now: View) -> jax.Array:
+        """When the pole tilts by `fall_angle`."""
         return jnp.abs(now.joint_pos("hinge")) > self.fall_angle
 
     def reward_terms(self, before: View, now: View) -> Values:

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.core.task import Task, Values
+from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.physics.simulator import settle
-from jaxenv.tasks.control.planar import add_capsule, add_torso
-from jaxenv.tasks.tolerance import tolerance
+from jaxenv.tasks.control import starts
+from jaxenv.tasks.control.base import SuiteTask, at_least
+from jaxenv.tasks.control.parts import add_capsule, add_torso
 
 _MASS = 14.0
 _RADIUS = 0.046
@@ -31,7 +32,7 @@ _FRONT_LEG = (
 )
 
 
-class Cheetah(Task):
+class Cheetah(SuiteTask):
     """Run forward. Episodes start settled on the ground, from a pool of 1,024 poses.
 
     Attributes:
@@ -64,8 +65,7 @@ class Cheetah(Task):
         return {"velocity": Reading("subtreelinvel", body="torso")}
 
     def begin(self, key: jax.Array, persistent: None) -> Start:
-        index = jax.random.bits(key) % _POOL_SIZE
-        qpos, qvel = (jnp.asarray(pool)[index] for pool in _settled_starts(self.model))
+        qpos, qvel = starts.pick(key, *_settled_starts(self.model))
         return Start(qpos=qpos, qvel=qvel)
 
     def observe(self, now: View, key: jax.Array) -> jax.Array:
@@ -73,8 +73,7 @@ class Cheetah(Task):
         return jnp.hstack([now.joint_pos(joints), now.physics.qvel])
 
     def reward_terms(self, before: View, now: View) -> Values:
-        speed, goal = now["velocity"][0], self.speed
-        return {"run": tolerance(speed, goal, jnp.inf, margin=goal, falloff="linear", at_margin=0)}
+        return {"run": at_least(now["velocity"][0], self.speed, margin=self.speed)}
 
     def metrics(self, before: View, now: View) -> Values:
         return {"speed": now["velocity"][0]}

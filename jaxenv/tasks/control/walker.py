@@ -1,17 +1,17 @@
 """The planar two-legged walker."""
 
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 
-from jaxenv.core.task import Task, Values
+from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
-from jaxenv.tasks.control.planar import add_capsule, add_torso
-from jaxenv.tasks.draws import uniforms
+from jaxenv.tasks.control import starts
+from jaxenv.tasks.control.base import SuiteTask, at_least
+from jaxenv.tasks.control.parts import add_capsule, add_torso
 from jaxenv.tasks.tolerance import tolerance
 
 _STANDING_HEIGHT = 1.2
@@ -25,7 +25,7 @@ _LEG = (
 )
 
 
-class Walker(Task):
+class Walker(SuiteTask):
     """Get up from a random pose, stand tall and move forward.
 
     Attributes:
@@ -35,19 +35,12 @@ class Walker(Task):
     substeps: int = 10
     speed: float | None = 1.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.speed, float) and self.speed <= 0:
-            raise ValueError(f"speed must be positive, not {self.speed}. To stand, give None.")
-
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene("walker", timestep=0.0025, friction=_FRICTION)
         torso = add_torso(spec, height=1.3, slides=("rootz", "rootx"))
         build.add_camera(torso, "side", eye=(0, -2.7, 0), target=(0, 0, -0.5))
-        skin: dict[str, Any] = {
-            "friction": _FRICTION,
-            "conaffinity": 0,
-        }  # touches the floor, not itself
+        # It touches the floor, not itself.
+        skin: dict[str, Any] = {"friction": _FRICTION, "conaffinity": 0}
         add_capsule(torso, 0.07, 0.3, rgba=build.ORANGE, **skin)
         for side, (y, colour) in _SIDES.items():
             body = torso
@@ -69,11 +62,7 @@ class Walker(Task):
         }
 
     def begin(self, key: jax.Array, persistent: None) -> Start:
-        joints = [f"{side}_{link[2]}" for side in _SIDES for link in _LEG]
-        ranges = {"rooty": (-math.pi, math.pi)} | {j: self.model.joint(j).range for j in joints}
-        low, high = jnp.array([tuple(limits) for limits in ranges.values()]).T
-        (angles,) = uniforms(key, (low, high, low.shape))
-        return Start(qpos=dict(zip(ranges, angles, strict=True)))
+        return Start(qpos=starts.random_pose(self.model, key))
 
     def observe(self, now: View, key: jax.Array) -> jax.Array:
         cosine_and_sine = now["up"][:, ::-2]  # of each body's pitch: its z axis's z and x
@@ -85,10 +74,8 @@ class Walker(Task):
             "standing": tolerance(height, _STANDING_HEIGHT, jnp.inf, margin=_STANDING_HEIGHT / 2),
             "upright": (1 + now["up"][0, 2]) / 2,
         }
-        if (goal := self.speed) is not None:
-            factors["moving"] = tolerance(
-                speed, goal, jnp.inf, margin=goal / 2, falloff="linear", at_margin=0.5
-            )
+        if self.speed is not None:
+            factors["moving"] = at_least(speed, self.speed, self.speed / 2, at_margin=0.5)
         return factors | {"speed": speed}
 
     def reward_terms(self, before: View, now: View) -> Values:

@@ -142,6 +142,7 @@ class Joystick(Task):
         )
 
     def terminated(self, now: View) -> jax.Array:
+        """When the trunk touches the floor, or the base tilts by `fall_tilt`."""
         return (now["up"][2] < jnp.cos(self.fall_tilt)) | (now["fall_contacts"] > 0).any()
 
     def reward_terms(self, before: View, now: View) -> Values:

@@ -1,0 +1,35 @@
+"""The ways in which the `mjx` engine's model differs from the scene's."""
+
+import copy
+
+import mujoco
+
+from jaxenv.physics.names import check_names, part_names
+
+# Under vmap every env pays for the slowest one's solve, and the line search never stops early,
+# so MuJoCo's generous defaults (100 and 50) are capped. A scene's numerics override the caps.
+_SOLVER_CAPS = {"iterations": 6, "ls_iterations": 5}
+_PLANE_BIT = 1 << 30
+
+
+def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy of `model` with the solver settings and the collision pairs that `mjx` uses."""
+    model = copy.copy(model)
+    numerics = part_names(model, "numeric")
+    for option, cap in _SOLVER_CAPS.items():
+        if f"mjx_{option}" in numerics:
+            setattr(model.opt, option, int(model.numeric(f"mjx_{option}").data[0]))
+        else:
+            setattr(model.opt, option, min(getattr(model.opt, option), cap))
+
+    geoms, names = part_names(model, "geom"), _text(model, "mjx_planes_only").split()
+    check_names("geom in mjx_planes_only", names, geoms)
+    if ids := [geoms[name] for name in names]:
+        model.geom_contype[ids], model.geom_conaffinity[ids] = 0, _PLANE_BIT
+        model.geom_contype[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value] |= _PLANE_BIT
+    return model
+
+
+def _text(model: mujoco.MjModel, name: str) -> str:
+    index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_TEXT, name)
+    return "" if index < 0 else model.text_data[model.text_adr[index] :].split(b"\0")[0].decode()
