@@ -39,3 +39,10 @@ def peak_megabytes(script: str, *arguments: object) -> float:
     """Of a script in a new process. Call it early: a child's peak starts from its parent's size."""
     script += "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
     return int(subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)])) / 1024
+
+
+def one_task_per_model() -> list[str]:
+    import jaxenv  # here, so that `peak_megabytes` can be called from a small process
+
+    names = reversed(jaxenv.list_tasks())
+    return sorted({jaxenv.make(name).task._attachment: name for name in names}.values())

@@ -26,6 +26,7 @@ class FishUpright(SuiteTask):
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene("fish", timestep=0.004, disable="gravity constraint", pos=(0, 0, -1))
         spec.option.density = 5000
+        spec.default.geom.contype = spec.default.geom.conaffinity = 0
         spec.default.geom.type, spec.default.geom.rgba = build.ELLIPSOID, build.TEAL
         torso = spec.worldbody.add_body(name="torso", pos=(0, 0, 0.1))
         torso.add_freejoint(name="root")

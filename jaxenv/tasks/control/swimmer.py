@@ -41,6 +41,7 @@ class Swimmer(SuiteTask):
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene("swimmer", timestep=0.002, disable="contact")
         spec.option.density = 3000
+        spec.default.geom.contype = spec.default.geom.conaffinity = 0
         front, back = (0, -_HALF_LENGTH, 0), (0, _HALF_LENGTH, 0)
         origins = [(0, 0, _HEIGHT)] + [(0, 2 * _HALF_LENGTH, 0)] * (self.links - 1)
         links = [
