@@ -66,6 +66,12 @@ def test_with_reward_1_and_a_time_limit_ppos_value_nears_10():
     assert run.value(env.reset(KEY).obs) == pytest.approx(10, abs=0.1)
 
 
+def test_ppos_values_stay_possible_when_no_step_begins_where_episodes_end():
+    env = jaxenv.make("cartpole-classic", episode_length=12, weights={"alive": 0.5})
+    run = jaxenv.train(env, small("ppo"), total_steps=100_000, **QUIET)
+    assert run.value(env.reset(KEY).obs) == pytest.approx(0.5 / (1 - 0.99), abs=5)
+
+
 @pytest.mark.parametrize("name", ["ppo", "sac"])
 def test_time_outs_bootstrap_from_the_final_observation_and_terminations_do_not(name):
     env, settings = jaxenv.make(Switch(episode_length=3)), small(name, discount=0.9, **COLD[name])
@@ -127,9 +133,9 @@ def test_a_policy_learns_from_pixels_alone(name):
         height=6,
         camera=jaxenv.Camera(eye=(0, -3, 0), fovy=9),
     )
-    settings = small(
-        name, learning_rate=2e-3, decay_steps=20_000, unroll=16 if name == "ppo" else 1
-    )
+    # Both take 1,250 gradient steps.
+    unroll = {"ppo": 4, "grpo": 1}[name]
+    settings = small(name, learning_rate=2e-3, decay_steps=20_000, unroll=unroll)
     folder = jaxenv.train(env, settings, total_steps=20_000, **QUIET).folder
     state = batch_reset(env, 50)
     actions = jaxenv.load_run(folder, env=env).policy(state.obs)

@@ -104,8 +104,10 @@ def test_videos_and_evaluations_change_no_bit_and_each_kind_has_its_own_settings
             assert x[:3] == pytest.approx([0, 0.1, 0.2], abs=0.08)
 
     # An episode succeeds if it lasts 4 steps, as three in four do.
-    assert np.mean([row["train/success_rate"] for row in run.metrics]) == pytest.approx(0.75, 0.1)
-    assert np.mean([row["train/length"] for row in run.metrics]) == pytest.approx(4.5, 0.05)
+    draws = 5 * 8 if name == "grpo" else 500  # a group shares its lifetime
+    for key, mean, spread in (("success_rate", 0.75, 0.44), ("length", 4.5, 1.12)):
+        found = np.mean([row[f"train/{key}"] for row in run.metrics])
+        assert found == pytest.approx(mean, abs=3 * spread / draws**0.5)
     printed = capsys.readouterr().err
     for word in ("return", "length", "success_rate", "steps/s", "alive=", "policy_loss="):
         assert word in printed
@@ -307,11 +309,6 @@ def test_a_folder_in_use_is_refused_and_left_alone(env, run):
         ({"initial_std": 0.1}, {"start_from": STORED_RUN}, "leave out initial_std"),
         ({}, {"eval_episodes": 0, "eval_video": True}, "turns evaluation off"),
         ({}, {"schedules": {"weights": [(0, 1)]}}, "by the terms' names"),
-        (
-            {},
-            {"train_video": jaxenv.Videos(format="gif", frame_stride=1, width=8000, height=8000)},
-            "GiB",
-        ),
         ({}, {"callback": "wandb"}, "function"),
     ],
 )
@@ -319,6 +316,12 @@ def test_bad_settings_are_refused_before_a_folder_is_made(env, settings, options
     with pytest.raises((TypeError, ValueError, OSError), match=message):
         jaxenv.train(env, SMALL.replace(**settings), **options)
     assert not Path("runs").exists()
+
+
+def test_a_gif_that_a_whole_episode_would_not_fit_is_refused_at_once(env):
+    videos = jaxenv.Videos(format="gif", width=2048, height=2048)
+    with pytest.raises(ValueError, match="GiB"):
+        Plan(env.replace(episode_length=1000), SMALL, eval_video=videos)
 
 
 def test_a_stored_run_of_format_1_still_balances():

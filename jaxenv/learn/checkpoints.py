@@ -78,7 +78,9 @@ def save_learner(run: Path, learner: Learner, step: int) -> None:
 
 def remove_earlier_learners(run: Path) -> None:
     for _, path in sorted(_saved_learners(run).items())[:-1]:
-        shutil.rmtree(path.rename(path.with_name(SCRATCH_PREFIX + path.name)))
+        scratch = path.with_name(SCRATCH_PREFIX + path.name)
+        path.rename(scratch)  # first, so that a kill leaves no half learner under a true name
+        shutil.rmtree(scratch)
 
 
 def resumable_step(run: Path) -> int:

@@ -67,7 +67,8 @@ def create_agent(ppo: Any, env: Env, key: jax.Array) -> Agent:
 def start(ppo: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
     key, envs_key = jax.random.split(key)
     optimizers = {"policy": new_optimizer(agent.policy), "critic": new_optimizer(agent.critic)}
-    return Learner(agent, optimizers, Envs.staggered(env, ppo.num_envs, envs_key), key)
+    trainer = optimizers | {"reward_range": jnp.zeros(2)}
+    return Learner(agent, trainer, Envs.staggered(env, ppo.num_envs, envs_key), key)
 
 
 def update(
@@ -80,27 +81,34 @@ def update(
     steps = rollout.steps
     values = critic(steps.obs)
     advantage = advantages(steps, values, critic(steps.final_obs), ppo.discount, ppo.gae_lambda)
-    returns = critic.returns.including(values + advantage, _RETURN_MEMORY * values.size)
+    seen = jnp.append(learner.trainer["reward_range"], steps.reward)
+    reward_range = jnp.array([seen.min(), seen.max()])
+    # No step trains on a final observation, so its value could run away and take the rest along.
+    targets = jnp.clip(values + advantage, *reward_range / jnp.maximum(1 - ppo.discount, 1e-6))
+    returns = critic.returns.including(targets, _RETURN_MEMORY * values.size)
     choices = Choices(
         steps.obs,
         steps.action,
         policy.log_prob(policy.mean(steps.obs), steps.action),
         (advantage - advantage.mean()) / (advantage.std() + 1e-8),
     )
-    batch = flatten_time((choices, returns.standardize(values + advantage)))
+    batch = flatten_time((choices, returns.standardize(targets)))
 
     def learn(carry: tuple[Agent, Any], rows: jax.Array) -> tuple[tuple[Agent, Any], Losses]:
         return _learn(ppo, step, *carry, *jax.tree.map(lambda array: array[rows], batch))
 
     shuffle = jax.vmap(lambda key: jax.random.permutation(key, values.size))
     minibatches = shuffle(jax.random.split(shuffle_key, ppo.epochs))
-    (agent, optimizers), losses = jax.lax.scan(
+    (agent, trainer), losses = jax.lax.scan(
         learn,
-        (Agent(policy, critic.replace(returns=returns)), learner.trainer),
+        (
+            Agent(policy, critic.replace(returns=returns)),
+            learner.trainer | {"reward_range": reward_range},
+        ),
         minibatches.reshape(ppo.epochs * ppo.minibatches, -1),
     )
     # Only now, so that the update saw the observations as the rollout's policy did.
-    return Learner(having_seen(agent, steps.obs), optimizers, envs, key), rollout, losses
+    return Learner(having_seen(agent, steps.obs), trainer, envs, key), rollout, losses
 
 
 def advantages(
@@ -119,7 +127,7 @@ def advantages(
 
 
 def _learn(
-    ppo: Any, step: jax.Array, agent: Agent, optimizers: Any, choices: Choices, targets: jax.Array
+    ppo: Any, step: jax.Array, agent: Agent, trainer: Any, choices: Choices, targets: jax.Array
 ) -> tuple[tuple[Agent, Any], Losses]:
     """Actor and critic descend apart, lest a surprised critic shrink the actor's step."""
 
@@ -127,7 +135,7 @@ def _learn(
         return optax.l2_loss(critic.head(choices.obs)[:, 0], targets).mean()
 
     grads, losses = jax.grad(clipped_loss, has_aux=True)(agent.policy, ppo, choices)
-    policy, for_policy = descend(ppo, step, agent.policy, grads, optimizers["policy"])
+    policy, for_policy = descend(ppo, step, agent.policy, grads, trainer["policy"])
     losses["value_loss"], grads = jax.value_and_grad(value_loss)(agent.critic)
-    critic, for_critic = descend(ppo, step, agent.critic, grads, optimizers["critic"])
-    return (Agent(policy, critic), {"policy": for_policy, "critic": for_critic}), losses
+    critic, for_critic = descend(ppo, step, agent.critic, grads, trainer["critic"])
+    return (Agent(policy, critic), trainer | {"policy": for_policy, "critic": for_critic}), losses
