@@ -12,6 +12,8 @@ from pathlib import Path
 import jax
 import mujoco
 
+import jaxenv
+
 
 def time_in_turns(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Each job's median seconds. They take turns, so that a noisy machine slows all alike."""
@@ -42,7 +44,14 @@ def peak_megabytes(script: str, *arguments: object) -> float:
 
 
 def one_task_per_model() -> list[str]:
-    import jaxenv  # here, so that `peak_megabytes` can be called from a small process
-
     names = reversed(jaxenv.list_tasks())
     return sorted({jaxenv.make(name).task._attachment: name for name in names}.values())
+
+
+@jax.jit
+def scanned_steps(env: jaxenv.Env, state: jaxenv.State, actions: jax.Array) -> object:
+    def step(state: jaxenv.State, action: jax.Array) -> tuple[jaxenv.State, object]:
+        state = jax.vmap(env.step)(state, action)
+        return state, (state.obs, state.reward, state.done)
+
+    return jax.lax.scan(step, state, actions)

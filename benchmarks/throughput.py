@@ -11,7 +11,7 @@ from collections.abc import Callable
 import jax
 import mujoco
 import numpy as np
-from common import machine, time_in_turns
+from common import machine, scanned_steps, time_in_turns
 from mujoco.batch import Batch
 
 import jaxenv
@@ -62,15 +62,10 @@ def measure(task: str, engine: str, envs: int, steps: int, rounds: int) -> str:
     state = state.replace(episode_steps=rng.integers(env.episode_length, size=envs, dtype=np.int32))
     actions = rng.uniform(-1, 1, (steps, envs, env.action_size)).astype(np.float32)
 
-    @jax.jit
-    def scan(state: jaxenv.State, actions: jax.Array) -> object:
-        def step(state: jaxenv.State, action: jax.Array) -> tuple[jaxenv.State, object]:
-            state = jax.vmap(env.step)(state, action)
-            return state, (state.obs, state.reward, state.done)
-
-        return jax.lax.scan(step, state, actions)
-
-    jobs = {"jaxenv": lambda: scan(state, actions), "bare": bare_loop(env, state, actions)}
+    jobs = {
+        "jaxenv": lambda: scanned_steps(env, state, actions),
+        "bare": bare_loop(env, state, actions),
+    }
     ours, bare = (steps * envs / seconds for seconds in time_in_turns(jobs, rounds).values())
     plain, resetting = (first_step_seconds(task, engine, envs, resets) for resets in (False, True))
     size = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) / envs / 1000

@@ -1,13 +1,17 @@
 """The documentation's examples run, and its tables are true."""
 
 import re
+import runpy
 from pathlib import Path
 
+import numpy as np
+import PIL.Image
 import pytest
 
 import jaxenv
 
 ROOT = Path(__file__).parent.parent
+MAKER = runpy.run_path(str(ROOT / "docs" / "make_tasks.py"))
 EXAMPLES = {
     page.name: "\n".join(blocks)
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,12 +25,15 @@ def test_the_examples_run(page):
     exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "example"})
 
 
+def test_the_page_of_tasks_is_current():
+    assert (ROOT / "docs" / "tasks.md").read_text(encoding="utf-8") == MAKER["page"]()
+    pictures = set((ROOT / "docs" / "pictures").iterdir())
+    assert pictures == set(map(MAKER["picture_path"], jaxenv.list_tasks()))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", jaxenv.list_tasks())
-def test_the_table_of_tasks_is_current(name):
-    page, env = (ROOT / "docs" / "tasks.md").read_text(encoding="utf-8"), jaxenv.make(name)
-    sizes = env.observation_spec["policy"].size, env.action_size, 1 / env.dt, env.episode_length
-    assert "| `{}` | {} | {} | {:g} Hz | {} |".format(name, *sizes) in page
-    for term, weight in env.task.weights.items():
-        assert f"`{term}`" + ("" if weight == 1 else f" | {weight:g} |") in page.replace(
-            "\u2212", "-"
-        )
+def test_the_picture_of_each_task_is_current(name):
+    stored = np.asarray(PIL.Image.open(MAKER["picture_path"](name)), float)
+    # Sharp edges lose a little to JPEG.
+    assert (np.abs(stored - MAKER["picture"](name)).max(axis=-1) > 60).mean() < 0.003

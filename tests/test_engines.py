@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import copy
+import types
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from toys import KEY, Puck, assert_same, batch_reset
 import jaxenv
 from jaxenv.physics import simulator
 from jaxenv.physics.mjx_constants import MassConstants
+from jaxenv.physics.mjx_kinematics import Kinematics
 from jaxenv.physics.scene import MODEL_PARAMS
 
 ARM = """
@@ -158,6 +160,29 @@ def test_mass_constants_match_mj_setconst(task, x64):
     derived = jax.jit(MassConstants(nominal))({field: getattr(model, field) for field in fields})
     for field, value in derived.items():
         np.testing.assert_allclose(value, getattr(model, field), rtol=1e-8, atol=1e-12)
+
+
+JOINTS = """<mujoco><worldbody>
+  <body pos="0 1 1" euler="10 20 30"><freejoint/><geom size=".1" pos="0 .1 0"/>
+    <body pos=".1 .2 .3" euler="40 0 5"><geom size=".1"/><site pos="1 0 0" euler="0 9 0"/>
+      <body pos="0 0 1"><joint type="slide" axis="1 2 0" ref="1"/><joint pos="0 1 0" ref="20"/>
+        <joint type="ball" pos=".2 0 0"/><geom size=".1" pos="1 0 0"/></body></body></body>
+  <body mocap="true" pos="1 0 0"><geom size=".1"/></body>
+</worldbody></mujoco>"""
+
+
+@pytest.mark.parametrize("task", [None, "humanoid-walk", "swimmer-swimmer15"])
+def test_kinematics_match_mj_kinematics(task, x64):
+    model = jaxenv.make(task).mj_model if task else mujoco.MjModel.from_xml_string(JOINTS)
+    data = mujoco.MjData(model)
+    data.qpos = np.random.default_rng(0).normal(size=model.nq)
+    given = types.SimpleNamespace(qpos=jnp.array(data.qpos), replace=dict)
+    fields = jax.jit(lambda: Kinematics(model)(None, given))()
+    mujoco.mj_normalizeQuat(model, data.qpos)
+    mujoco.mj_kinematics(model, data)
+    assert len(fields) == 12
+    for name, value in fields.items():
+        assert_same(value.ravel(), getattr(data, name).ravel(), atol=1e-12)
 
 
 def test_force_readings_are_zero_after_reset_and_set_state(engine):

@@ -12,6 +12,7 @@ from jaxenv.physics.derivatives import reversible
 from jaxenv.physics.engine import Engine, ModelParams
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx_kinematics import Kinematics
 from jaxenv.physics.mjx_model import solver_model
 from jaxenv.physics.poses import Poses, pose_shapes
 from jaxenv.physics.scene import Scene
@@ -22,6 +23,11 @@ _INTEGRATORS = {
     mjx.IntegratorType.RK4: mjx.rungekutta4,
     mjx.IntegratorType.IMPLICITFAST: mjx.implicit,
 }
+_DYNAMICS = (
+    *(mjx.com_pos, mjx.tendon, mjx.crb, mjx.tendon_armature, mjx.factor_m),
+    *(mjx.collision, mjx.make_constraint, mjx.transmission),
+    *(mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration),
+)
 # GPUs and TPUs multiply float32 matrices at reduced precision unless told otherwise.
 _FULL_PRECISION = "highest"
 
@@ -44,6 +50,7 @@ class MjxEngine(Engine):
 
     def __init__(self, scene: Scene, substeps: int) -> None:
         super().__init__(scene, substeps)
+        self._kinematics = Kinematics(scene.model)
         # Jitted so that every program and every task on this scene shares one trace.
         self._read, self._step = jax.jit(self._trace_read), jax.jit(self._trace_step)
         if solver_model(scene.model).opt.iterations > 1:  # the solver is then a while loop
@@ -67,7 +74,7 @@ class MjxEngine(Engine):
         with jax.default_matmul_precision(_FULL_PRECISION):
             model, data = self._build({})
             data = data.replace(qpos=qpos)
-            for stage in (mjx.kinematics, mjx.com_pos, mjx.camlight):
+            for stage in (self._kinematics, mjx.com_pos, mjx.camlight):
                 data = stage(model, data)
         shapes = pose_shapes(self.scene.model)
         return Poses(**{name: getattr(data, name).reshape(shape) for name, shape in shapes.items()})
@@ -80,23 +87,29 @@ class MjxEngine(Engine):
     def _trace_step(self, physics: Physics, ctrl: jax.Array, params: ModelParams) -> Physics:
         with jax.default_matmul_precision(_FULL_PRECISION):
             model, blank = self._build(params)
-            flags = model.opt.disableflags | mjx.DisableBit.SENSOR
-            sensorless = model.tree_replace({"opt.disableflags": flags})
 
             def substep(physics: Physics, _: None) -> tuple[Physics, None]:
-                data = mjx.forward(sensorless, blank.replace(ctrl=ctrl, **_integrated(physics)))
+                data = self._forward(model, blank.replace(ctrl=ctrl, **_integrated(physics)))
                 forces = mjx.sensor_acc(model, data).sensordata
-                data = _INTEGRATORS[model.opt.integrator](sensorless, _after_the_solver(data))
+                data = _INTEGRATORS[model.opt.integrator](model, _after_the_solver(data))
                 return physics.replace(sensordata=forces, **_integrated(data)), None
 
             physics, _ = jax.lax.scan(substep, physics, length=self.substeps)
             return self._with_readings(model, blank, physics)
 
+    def _forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        """`mjx.forward`, without sensors and with the faster kinematics."""
+        for stage in (self._kinematics, *_DYNAMICS):
+            data = stage(model, data)
+        return (
+            mjx.solve(model, data) if data._impl.efc_J.size else data.replace(qacc=data.qacc_smooth)
+        )
+
     def _with_readings(self, model: mjx.Model, blank: mjx.Data, physics: Physics) -> Physics:
         """Adds position and velocity readings. XLA drops the stages that no sensor needs."""
         data = blank.replace(sensordata=physics.sensordata, **_integrated(physics))
         if not self.scene.is_force.all():
-            stages = (mjx.kinematics, mjx.com_pos, mjx.camlight, mjx.tendon, mjx.collision)
+            stages = (self._kinematics, mjx.com_pos, mjx.camlight, mjx.tendon, mjx.collision)
             for stage in (*stages, mjx.transmission, mjx.sensor_pos):
                 data = stage(model, data)
             data = mjx.sensor_vel(model, mjx.fwd_velocity(model, data))

@@ -1,0 +1,65 @@
+"""Writes tasks.md and its pictures from the registry: python docs/make_tasks.py"""
+
+import inspect
+from pathlib import Path
+
+import jax
+import numpy as np
+import PIL.Image
+
+import jaxenv
+
+DOCS = Path(__file__).parent
+SIZE = {"width": 200, "height": 150}
+
+_HEAD = """# Tasks
+
+<!-- Written by make_tasks.py: edit that, and run it. -->
+
+[The control suite](control-suite.md) and [Legged robots](legged.md) say more, and `help(env.task)`
+lists a task's options. Each picture is of a start. A reward term's weight is 1 unless it is given.
+
+| | Task | Observation | Actions | Control rate | Steps | Reward terms | Terminates |
+| --- | --- | --- | --- | --- | --- | --- | --- |
+"""
+
+
+def page() -> str:
+    return _HEAD + "".join(map(_row, jaxenv.list_tasks()))
+
+
+def picture(name: str) -> np.ndarray:
+    env = jaxenv.make(name)
+    return np.asarray(jaxenv.draw(env, env.reset(jax.random.key(0)), **SIZE))
+
+
+def picture_path(name: str) -> Path:
+    return DOCS / "pictures" / f"{name}.jpg"
+
+
+def _row(name: str) -> str:
+    env = jaxenv.make(name)
+    task = type(env.task)
+    terms = (f"`{term}`" + ("" if x == 1 else f" ({x:g})") for term, x in env.task.weights.items())
+    cells = (
+        f"![]({picture_path(name).relative_to(DOCS).as_posix()})",
+        f"`{name}`<br>{_first_line(task)}",
+        env.observation_spec["policy"].size,
+        env.action_size,
+        f"{1 / env.dt:.3g} Hz",
+        env.episode_length,
+        ", ".join(terms),
+        "Never." if task.terminated is jaxenv.Task.terminated else _first_line(task.terminated),
+    )
+    return f"| {' | '.join(map(str, cells))} |\n"
+
+
+def _first_line(documented: object) -> str:
+    return inspect.getdoc(documented).splitlines()[0]
+
+
+if __name__ == "__main__":
+    (DOCS / "tasks.md").write_text(page(), encoding="utf-8")
+    for name in jaxenv.list_tasks():
+        picture_path(name).parent.mkdir(exist_ok=True)
+        PIL.Image.fromarray(picture(name)).save(picture_path(name), quality=85)

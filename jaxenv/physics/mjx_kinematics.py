@@ -1,0 +1,101 @@
+"""`mjx.kinematics` as a short loop over all bodies at once.
+
+MJX unrolls the tree level by level. For a chain of 15 links that takes half a minute to compile on
+a CPU, and with JAX 0.10 seconds to run, as XLA computes each parent again for each of its uses.
+"""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from jax.scipy.spatial.transform import Rotation
+
+from jaxenv.physics.mjx_import import mjx
+
+Frames = tuple[jax.Array, jax.Array]
+"""Positions (n, 3) and unit quaternions (n, 4)."""
+
+_FREE, _BALL, _SLIDE, _HINGE = range(4)  # MuJoCo's joint types
+
+
+class Kinematics:
+    """Works on a tree of frames: one for each body's offset, then one for each joint."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        joints = model.nbody + np.arange(model.njnt)
+        last_joint = model.nbody + model.body_jntadr + model.body_jntnum - 1
+        self._body_frames = np.where(model.body_jntnum > 0, last_joint, np.arange(model.nbody))
+        is_first = model.body_jntadr[model.jnt_bodyid] == np.arange(model.njnt)
+        self._before_joints = np.where(is_first, model.jnt_bodyid, joints - 1)
+        self._before_joints[model.jnt_type == _FREE] = 0
+        # Each round joins a frame to its ancestor's, and so doubles the way that it has gone.
+        rounds = [np.append(self._body_frames[model.body_parentid], self._before_joints)]
+        while (further := rounds[-1][rounds[-1]]).any():
+            rounds.append(further)
+        self._ancestors = np.array(rounds)
+
+    def __call__(self, _: mjx.Model, data: mjx.Data) -> mjx.Data:
+        model, qpos = self._model, self._normalized(data.qpos)
+        moved = self._joint_frames(qpos)
+        local = jnp.vstack([model.body_pos, moved[0]]), jnp.vstack([model.body_quat, moved[1]])
+        world, _ = jax.lax.scan(
+            lambda frames, up: (_joined(_rows(frames, up), frames), None), local, self._ancestors
+        )
+        bodies, (origin, turn) = _rows(world, self._body_frames), _rows(world, self._before_joints)
+        anchors = jnp.where(model.jnt_type[:, None] == _FREE, moved[0], model.jnt_pos)
+        fields = {
+            "xanchor": origin + _rotated(turn, anchors),
+            "xaxis": _rotated(turn, model.jnt_axis),
+            "xpos": bodies[0],
+            "xquat": bodies[1],
+            "xmat": _matrices(bodies[1]),
+        }
+        for prefix, owners, offsets in (
+            ("xi", np.arange(model.nbody), (model.body_ipos, model.body_iquat)),
+            ("geom_x", model.geom_bodyid, (model.geom_pos, model.geom_quat)),
+            ("site_x", model.site_bodyid, (model.site_pos, model.site_quat)),
+        ):
+            pos, quat = _joined(_rows(bodies, owners), offsets)
+            fields |= {f"{prefix}pos": pos, f"{prefix}mat": _matrices(quat)}
+        return data.replace(qpos=qpos, **fields)
+
+    def _normalized(self, qpos: jax.Array) -> jax.Array:
+        slots = self._quat_slots()[self._model.jnt_type <= _BALL]
+        return qpos.at[slots].set(qpos[slots] / jnp.linalg.norm(qpos[slots], axis=1, keepdims=True))
+
+    def _quat_slots(self) -> np.ndarray:
+        """(njnt, 4), of use only for free and ball joints."""
+        first = self._model.jnt_qposadr + 3 * (self._model.jnt_type == _FREE)
+        return np.minimum(first[:, None] + np.arange(4), self._model.nq - 1)
+
+    def _joint_frames(self, qpos: jax.Array) -> Frames:
+        model, kind = self._model, self._model.jnt_type[:, None]
+        shift = (qpos - model.qpos0)[model.jnt_qposadr, None]
+        half = jnp.where(kind == _HINGE, shift / 2, 0)
+        about_axis = jnp.hstack([jnp.cos(half), jnp.sin(half) * model.jnt_axis])
+        quat = jnp.where(kind <= _BALL, qpos[self._quat_slots()], about_axis)
+        pos = jnp.where(
+            kind == _SLIDE, shift * model.jnt_axis, model.jnt_pos - _rotated(quat, model.jnt_pos)
+        )
+        places = np.minimum(model.jnt_qposadr[:, None] + np.arange(3), model.nq - 1)
+        return jnp.where(kind == _FREE, qpos[places], pos), quat
+
+
+def _rows(frames: Frames, index: jax.Array | np.ndarray) -> Frames:
+    return frames[0][index], frames[1][index]
+
+
+def _joined(outer: Frames, inner: Frames) -> Frames:
+    (w, u), (s, v) = ((quat[:, :1], quat[:, 1:]) for _, quat in (outer, inner))
+    quat = jnp.hstack([w * s - (u * v).sum(axis=1, keepdims=True), w * v + s * u + jnp.cross(u, v)])
+    return outer[0] + _rotated(outer[1], inner[0]), quat
+
+
+def _rotated(quat: jax.Array, vectors: jax.Array | np.ndarray) -> jax.Array:
+    twice = 2 * jnp.cross(quat[:, 1:], vectors)
+    return vectors + quat[:, :1] * twice + jnp.cross(quat[:, 1:], twice)
+
+
+def _matrices(quat: jax.Array) -> jax.Array:
+    return Rotation(jnp.roll(quat, -1, axis=1)).as_matrix()

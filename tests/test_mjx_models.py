@@ -1,0 +1,81 @@
+"""Every model on `mjx`, with one compile each, and gradients through it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import KEY, batch_reset
+
+import jaxenv
+from jaxenv.physics.derivatives import reversible
+
+ENVS = 4
+ONE_TASK_PER_MODEL = sorted(
+    {jaxenv.make(name).task._attachment: name for name in jaxenv.list_tasks()}.values()
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ONE_TASK_PER_MODEL)
+def test_a_whole_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
+    exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
+    shape = env.episode_length, ENVS, env.action_size
+    actions = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
+    state, exact_step = batch_reset(exact, ENVS), jax.jit(jax.vmap(exact.step))
+    traced = jax.jit(jax.vmap(env.step)).trace(state, actions[0])
+    assert "callback" not in str(traced.jaxpr)
+    assert "stablehlo" in traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
+
+    step, errors = traced.lower().compile(), []
+    for action in actions:
+        expected, state = jax.device_get((exact_step(state, action), step(state, action)))
+        assert not state.diverged.any()
+        found, expected = (
+            np.column_stack([x.physics.qpos, x.obs["policy"], x.reward]) for x in (state, expected)
+        )
+        errors.append((np.abs(found - expected) / np.maximum(1, np.abs(expected))).max(axis=1))
+        if state.done.any():
+            state = jax.vmap(exact.restart)(state, state.done)
+    # A contact that one engine just makes and the other just misses parts them.
+    assert np.quantile(errors, 0.9) < 1e-2
+
+
+def _height(before, now):
+    return jnp.cos(now.joint_pos("hinge"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        # The pendulum's own reward is flat almost everywhere.
+        ("pendulum-swingup", {"extra_terms": {"height": jaxenv.Term(_height, 1.0)}}),
+        ("cartpole-swingup", {}),
+        ("cheetah-run", {}),  # starts on the ground, and can only push off from it
+    ],
+)
+def test_the_gradient_of_a_return_matches_finite_differences(name, options, x64):
+    env = jaxenv.make(name, engine="mjx", **options)
+    start = env.replace(engine="mujoco").reset(KEY)
+    start = start.replace(physics=start.physics.replace(qvel=start.physics.qvel.at[0].add(1.0)))
+
+    def episode_return(actions):
+        last, _ = jax.lax.scan(lambda *x: (env.step(*x), None), start, actions)
+        return last.episode_return
+
+    rng, both = np.random.default_rng(0), jax.jit(jax.value_and_grad(episode_return))
+    actions = rng.uniform(-0.9, 0.9, (10, env.action_size))
+    gradient = both(actions)[1]
+    assert np.abs(gradient).max() > 1e-4
+    for direction in rng.normal(size=(5, *actions.shape)):
+        ahead, behind = (both(actions + step * direction)[0] for step in (1e-6, -1e-6))
+        assert (gradient * direction).sum() == pytest.approx((ahead - behind) / 2e-6, rel=1e-4)
+
+
+def test_a_while_loop_gets_a_gradient_for_the_inputs_that_vary():
+    @reversible
+    def power(base, limits):
+        return jax.lax.while_loop(lambda x: x < limits["most"], lambda x: x * base[0], base[1])
+
+    gradient = jax.vmap(jax.grad(power), (0, None))(jnp.array([[2.0, 1], [3, 2]]), {"most": 7.0})
+    assert gradient.tolist() == [[12, 8], [12, 9]]  # of b a^3 and of b a^2
