@@ -1,5 +1,6 @@
 """Each algorithm's settings and step budget for each task, on a CPU and on an accelerator."""
 
+import fnmatch
 from typing import Any
 
 from jaxenv.physics.engine import default_platform
@@ -53,27 +54,38 @@ _GENERAL: dict[str, Preset] = {
     },
 }
 
-_CARTPOLE: Preset = {"hidden": (64, 64), "learning_rate": 3e-3}
-_PPO_CARTPOLE = _CARTPOLE | {"num_envs": 128, "unroll": 64}
-_WALKER: Preset = {"discount": 0.98}
-_SAC_WALKER = _WALKER | {"total_steps": 600_000, "decay_steps": 800_000}
+_SMALL: Preset = {"hidden": (64, 64), "learning_rate": 3e-3}
+_PPO_SMALL = _SMALL | {"num_envs": 128, "unroll": 64}
+_SWING_UP = _PPO_SMALL | {
+    "discount": 0.995,
+    "gae_lambda": 0.97,
+    "entropy_bonus": 0.005,
+    "initial_std": 0.8,
+}
 
+# By patterns of tasks' names. A later match overrides an earlier one.
 _BY_TASK: dict[str, dict[str, Preset]] = {
     "ppo": {
-        "cartpole-balance": _PPO_CARTPOLE | {"total_steps": 1_000_000},
-        "cartpole-classic": _PPO_CARTPOLE | {"total_steps": 500_000},
-        "cartpole-swingup": _PPO_CARTPOLE
-        | {
-            "total_steps": 2_000_000,
-            "discount": 0.995,
-            "gae_lambda": 0.97,
-            "entropy_bonus": 0.005,
-            "initial_std": 0.8,
-        },
-        "cheetah-run": {"total_steps": 10_000_000},
-        "walker-stand": _WALKER | {"total_steps": 3_000_000},
-        "walker-walk": _WALKER | {"total_steps": 4_000_000},
-        "walker-run": _WALKER | {"total_steps": 8_000_000},
+        "acrobot-*": _SWING_UP | {"total_steps": 12_000_000},
+        "ball-in-cup-*": _PPO_SMALL | {"total_steps": 6_000_000},
+        "cartpole-balance*": _PPO_SMALL | {"total_steps": 1_000_000},
+        "cartpole-classic": _PPO_SMALL | {"total_steps": 500_000},
+        "cartpole-swingup*": _SWING_UP | {"total_steps": 2_000_000},
+        "cartpole-swingup-sparse": {"total_steps": 12_000_000, "initial_std": 1.2},
+        "cheetah-*": {"total_steps": 8_000_000},
+        "finger-*": {"total_steps": 8_000_000, "discount": 0.98},
+        "fish-*": {"total_steps": 5_000_000},
+        "hopper-*": {"total_steps": 8_000_000},
+        "humanoid-*": {"total_steps": 3_000_000, "discount": 0.98},
+        "manipulator-*": {"total_steps": 3_000_000},
+        "pendulum-*": _SWING_UP | {"total_steps": 16_000_000},
+        "point-mass-*": _PPO_SMALL | {"total_steps": 12_000_000},
+        "quadruped-*": {"total_steps": 3_000_000, "discount": 0.98},
+        "reacher-*": _PPO_SMALL | {"total_steps": 16_000_000, "discount": 0.98},
+        "swimmer-*": {"total_steps": 3_000_000},
+        "walker-*": {"total_steps": 4_000_000, "discount": 0.98},
+        "walker-stand": {"total_steps": 3_000_000},
+        "walker-run": {"total_steps": 8_000_000},
         "go2-joystick": {
             "total_steps": 4_000_000,
             "unroll": 24,
@@ -84,14 +96,21 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         },
     },
     "grpo": {
-        "cartpole-balance": _CARTPOLE
+        "cartpole-balance": _SMALL
         | {"total_steps": 2_500_000, "unroll": 300, "discount": 0.995, "initial_std": 0.5},
-        "cartpole-classic": _CARTPOLE | {"total_steps": 1_500_000, "discount": 0.998},
+        "cartpole-classic": _SMALL | {"total_steps": 1_500_000, "discount": 0.998},
     },
     "sac": {
-        "walker-stand": _SAC_WALKER,
-        "walker-walk": _SAC_WALKER,
-        "walker-run": _WALKER,
+        "ball-in-cup-*": {"total_steps": 600_000},
+        "finger-*": {"discount": 0.98},
+        "fish-*": {"total_steps": 900_000},
+        "humanoid-*": {"total_steps": 600_000, "discount": 0.98},
+        "manipulator-*": {"total_steps": 700_000},
+        "quadruped-*": {"total_steps": 600_000, "discount": 0.98},
+        "swimmer-*": {"total_steps": 800_000},
+        "swimmer-swimmer15": {"total_steps": 550_000},
+        "walker-*": {"total_steps": 600_000, "decay_steps": 800_000, "discount": 0.98},
+        "walker-run": {"total_steps": 900_000, "decay_steps": 1_200_000},
     },
 }
 
@@ -119,7 +138,9 @@ _ACCELERATOR_FACTORS: dict[str, dict[str, float]] = {
 
 def preset(algorithm: str, task: str, is_from_pixels: bool = False) -> Preset:
     """The settings for a task's name on the current device; general ones for an unknown name."""
-    settings = _GENERAL[algorithm] | _BY_TASK[algorithm].get(task, {})
+    settings = dict(_GENERAL[algorithm])
+    for pattern, changes in _BY_TASK[algorithm].items():
+        settings |= changes if fnmatch.fnmatchcase(task, pattern) else {}
     if is_from_pixels:
         settings |= _FROM_PIXELS.get(algorithm, {})
     settings = {"decay_steps": settings["total_steps"]} | settings
