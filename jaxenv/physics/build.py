@@ -61,16 +61,11 @@ def tune_mjx(
     spec: mujoco.MjSpec,
     *,
     iterations: int | None = None,
-    ls_iterations: int | None = None,
     contacts: int | None = None,
     planes_only: Sequence[str] = (),
 ) -> None:
     """Adds the custom fields that only the `mjx` engine reads; docs/concepts.md explains them."""
-    counts = {
-        "mjx_iterations": iterations,
-        "mjx_ls_iterations": ls_iterations,
-        "max_contact_points": contacts,
-    }
+    counts = {"mjx_iterations": iterations, "max_contact_points": contacts}
     for name, count in counts.items():
         if count is not None:
             spec.add_numeric(name=name, size=1, data=[count])
