@@ -8,9 +8,10 @@ import time
 
 import jax
 import numpy as np
-from common import machine, one_task_per_model
+from common import machine
 
 import jaxenv
+from jaxenv.testing.bench import one_task_per_model
 
 ENVS = 64
 AGES = (0, 20, 100, 300)  # in control steps

@@ -43,11 +43,6 @@ def peak_megabytes(script: str, *arguments: object) -> float:
     return int(subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)])) / 1024
 
 
-def one_task_per_model() -> list[str]:
-    names = reversed(jaxenv.list_tasks())
-    return sorted({jaxenv.make(name).task._attachment: name for name in names}.values())
-
-
 @jax.jit
 def scanned_steps(env: jaxenv.Env, state: jaxenv.State, actions: jax.Array) -> object:
     def step(state: jaxenv.State, action: jax.Array) -> tuple[jaxenv.State, object]:

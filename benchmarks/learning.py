@@ -18,6 +18,7 @@ from common import machine
 
 import jaxenv
 from jaxenv.files import replace_text, write_file
+from jaxenv.learn.log import read_rows
 from jaxenv.render.plots import plot_series
 from jaxenv.tasks import CONTROL_SUITE
 
@@ -30,46 +31,56 @@ RESULT = "result.json"
 
 def complete(folder: Path, task: str, algorithm: str, seed: int, steps: int | None) -> None:
     """Begins or resumes the run, and scores its last agent on episodes that it has not met."""
-    if (folder / "config.json").exists():
-        run = jaxenv.resume(folder)
-    else:
-        options: dict[str, Any] = {"seed": seed, "total_steps": steps, "eval_video": False}
-        run = jaxenv.train(jaxenv.make(task), ALGORITHMS[algorithm](), out=folder, **options)
-    scores = jaxenv.evaluate(run.env, run.policy, jax.random.key(10**6 + seed), episodes=EPISODES)
-    result = {
-        "return": float(scores.mean_return),
-        "spread": float(scores.returns.std()),
-        "steps": run.step,
-        "minutes": run.metrics[-1]["seconds"] / 60,
-        "curve": [(x["step"] / 1e6, x["eval/return"]) for x in run.metrics if "eval/return" in x],
-    }
+    stopped = False
+    try:
+        if (folder / "config.json").exists():
+            jaxenv.resume(folder)
+        else:
+            options: dict[str, Any] = {"seed": seed, "total_steps": steps, "eval_video": False}
+            jaxenv.train(jaxenv.make(task), ALGORITHMS[algorithm](), out=folder, **options)
+    except FloatingPointError as error:
+        print(f"{folder.name}: {error}", file=sys.stderr)
+        stopped = True
+    rows = read_rows(folder)
+    result = {"return": 0.0, "spread": 0.0}  # what a run that diverged counts as
+    if not stopped:
+        run, key = jaxenv.load_run(folder, checkpoint="latest"), jax.random.key(10**6 + seed)
+        returns = jaxenv.evaluate(run.env, run.policy, key, episodes=EPISODES).returns
+        result = {"return": float(returns.mean()), "spread": float(returns.std())}
+    result |= {"steps": rows[-1]["step"], "minutes": rows[-1]["seconds"] / 60}
     replace_text(folder / RESULT, json.dumps(result))
     jax.clear_caches()
 
 
-def report(out: Path, runs: dict[tuple[str, str], dict[int, Path]]) -> str:
-    """Means over the seeds that have finished. The spread is that of episodes' returns."""
+def report(out: Path) -> str:
+    """Of all finished runs in the folder: means over seeds. The spread is that of episodes."""
     lines = ["| Task | Algorithm | Seeds | Return | Spread | Steps | Minutes |", "|" + " --- |" * 7]
     curves = {}
-    for (task, algorithm), folders in runs.items():
-        paths = {seed: folder / RESULT for seed, folder in folders.items()}
-        results = {seed: json.loads(x.read_text()) for seed, x in paths.items() if x.exists()}
-        if results:
-            score, spread, steps, minutes = (
-                np.mean([result[name] for result in results.values()])
-                for name in ("return", "spread", "steps", "minutes")
-            )
-            lines.append(
-                f"| `{task}` | {algorithm.upper()} | {len(results)} | {score:.0f} | {spread:.0f} "
-                f"| {steps / 1e6:.2g}M | {minutes:.1f} |"
-            )
-            curves[task] = {f"seed {seed}": np.transpose(x["curve"]) for seed, x in results.items()}
+    paths = sorted(out.glob(f"*/{RESULT}"))
+    for group, members in itertools.groupby(paths, lambda x: x.parent.name.rsplit("_", 1)[0]):
+        results = {path.parent: json.loads(path.read_text()) for path in members}
+        task, algorithm, budget = group.split("_")
+        score, spread, steps, minutes = (
+            np.mean([result[name] for result in results.values()])
+            for name in ("return", "spread", "steps", "minutes")
+        )
+        lines.append(
+            f"| `{task}` | {algorithm.upper()} | {len(results)} | {score:.0f} | {spread:.0f} "
+            f"| {steps / 1e6:.2f}M | {minutes:.1f} |"
+        )
+        title = f"{task}, {algorithm.upper()}" + ("" if budget == "preset" else f", {budget}")
+        curves[title] = {folder.name.split("_")[-1]: curve(folder) for folder in results}
     table = "\n".join([machine(), "", *lines, ""])
     replace_text(out / "table.md", table)
     if curves:
-        figure = plot_series(curves, "million env steps")
+        figure = plot_series(curves, "million env steps", share_x=False)
         write_file(out / "curves.png", lambda path: figure.savefig(path, dpi=70), "replace")
     return table
+
+
+def curve(folder: Path) -> tuple[list[float], list[float]]:
+    rows = [row for row in read_rows(folder) if "eval/return" in row]
+    return [row["step"] / 1e6 for row in rows], [row["eval/return"] for row in rows]
 
 
 def main() -> None:
@@ -83,17 +94,15 @@ def main() -> None:
     if unknown := set(options.tasks) - set(jaxenv.list_tasks()):
         parser.error(f"unknown: {', '.join(sorted(unknown))}. See 'jaxenv list'.")
 
-    runs: dict[tuple[str, str], dict[int, Path]] = {}
     for task, seed in itertools.product(options.tasks, options.seeds):
         algorithm = options.algorithm or ("ppo" if task.startswith(PPO_DOMAINS) else "sac")
         folder = options.out / f"{task}_{algorithm}_{options.steps or 'preset'}_seed{seed}"
-        runs.setdefault((task, algorithm), {})[seed] = folder
         try:
             if not (folder / RESULT).exists():
                 complete(folder, task, algorithm, seed, options.steps)
-        except (FileExistsError, FloatingPointError) as error:
+        except FileExistsError as error:  # another process has it
             print(f"Skipped {folder.name}: {error}", file=sys.stderr)
-    print(report(options.out, runs))
+    print(report(options.out))
 
 
 if __name__ == "__main__":

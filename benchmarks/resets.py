@@ -8,9 +8,10 @@ import functools
 
 import jax
 import numpy as np
-from common import machine, one_task_per_model, scanned_steps, time_in_turns
+from common import machine, scanned_steps, time_in_turns
 
 import jaxenv
+from jaxenv.testing.bench import one_task_per_model
 
 
 def measure(task: str, engine: str, envs: int, steps: int, rounds: int) -> str:

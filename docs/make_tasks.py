@@ -1,5 +1,6 @@
 """Writes tasks.md and its pictures from the registry: python docs/make_tasks.py"""
 
+import dataclasses
 import inspect
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import PIL.Image
 
 import jaxenv
+from jaxenv.core.registry import registered
 
 DOCS = Path(__file__).parent
 SIZE = {"width": 200, "height": 150}
@@ -43,7 +45,7 @@ def _row(name: str) -> str:
     terms = (f"`{term}`" + ("" if x == 1 else f" ({x:g})") for term, x in env.task.weights.items())
     cells = (
         f"![]({picture_path(name).relative_to(DOCS).as_posix()})",
-        f"`{name}`<br>{_first_line(task)}",
+        f"`{name}`<br>{_first_line(task)}{_options(env.task)}",
         env.observation_spec["policy"].size,
         env.action_size,
         f"{1 / env.dt:.3g} Hz",
@@ -52,6 +54,14 @@ def _row(name: str) -> str:
         "Never." if task.terminated is jaxenv.Task.terminated else _first_line(task.terminated),
     )
     return f"| {' | '.join(map(str, cells))} |\n"
+
+
+def _options(task: jaxenv.Task) -> str:
+    """The fields in which the task differs from its registered siblings."""
+    siblings = [x for x in map(registered, jaxenv.list_tasks()) if type(x) is type(task)]
+    names = (x.name for x in dataclasses.fields(task) if x.name != "name")
+    varied = [x for x in names if len({getattr(sibling, x) for sibling in siblings}) > 1]
+    return "".join(f"<br>`{name}={getattr(task, name)}`" for name in varied)
 
 
 def _first_line(documented: object) -> str:

@@ -174,7 +174,7 @@ def test_on_mjx_the_named_geoms_meet_only_planes():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("hopper-hop", {"speed": 0}, "To stand, give None"),
+        ("hopper-hop", {"speed": 0}, "speed must be positive"),
         ("reacher-easy", {"target_radius": -1}, "must be positive"),
         ("swimmer-swimmer6", {"links": 2}, "at least 3"),
     ],
@@ -182,6 +182,17 @@ def test_on_mjx_the_named_geoms_meet_only_planes():
 def test_senseless_options_are_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         jaxenv.make(name, **options)
+
+
+def test_a_scene_in_which_something_always_touches_is_refused():
+    class Cluttered(jaxenv.tasks.FingerSpin):
+        def scene(self):
+            spec = super().scene()
+            spec.worldbody.add_geom(name="rock", size=[0.1], pos=(0.2, 0, 0.4))
+            return spec
+
+    with pytest.raises(ValueError, match="'rock'"):
+        jaxenv.make(Cluttered())
 
 
 def test_classic_cartpole_pays_one_a_step_until_the_pole_falls():

@@ -30,7 +30,7 @@ ARM = """
       <body name="arm" pos="0 0 0.4">
         <joint name="hinge" axis="0 1 0" armature="0.01" stiffness="1" damping="0.1"/>
         <geom type="capsule" fromto="0 0 0 0.2 0 0" size="0.02" mass="0.5" contype="0"/>
-        <site name="tip" pos="0.2 0 0"/>
+        <site name="tip" pos="0.2 0 0"/><camera name="eye" pos="0.1 0 0.1"/>
       </body>
     </body>
     <body name="ball" pos="1 0 0.049"><freejoint/>
@@ -47,7 +47,9 @@ ARM = """
     <general name="push" joint="x" gear="20" dyntype="filter" dynprm="0.02"/>
     <position name="bend" joint="hinge" kp="3"/>
   </actuator>
-  <sensor><jointvel name="own" joint="hinge"/></sensor>
+  <sensor>
+    <jointvel name="own" joint="hinge"/><framelinacc objtype="camera" objname="eye"/>
+  </sensor>
 </mujoco>"""
 
 
@@ -176,8 +178,10 @@ def test_kinematics_match_mj_kinematics(task, x64):
     model = jaxenv.make(task).mj_model if task else mujoco.MjModel.from_xml_string(JOINTS)
     data = mujoco.MjData(model)
     data.qpos = np.random.default_rng(0).normal(size=model.nq)
+    if task is None:
+        data.qpos[-4:] = 0  # which MuJoCo reads as no turn
     given = types.SimpleNamespace(qpos=jnp.array(data.qpos), replace=dict)
-    fields = jax.jit(lambda: Kinematics(model)(None, given))()
+    fields = jax.jit(lambda: Kinematics(model)(given))()
     mujoco.mj_normalizeQuat(model, data.qpos)
     mujoco.mj_kinematics(model, data)
     assert len(fields) == 12
@@ -285,9 +289,17 @@ def test_a_model_with_state_that_would_be_lost_is_refused():
         jaxenv.make(Arm(xml=xml))
 
 
-@pytest.mark.parametrize("name", ["cheetah-run", "go2-joystick"])
-def test_one_env_runs_at_both_precisions_in_one_process(name):
-    env = jaxenv.autoreset(jaxenv.make(name, engine="mujoco"))
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [
+        ("cheetah-run", "mujoco"),
+        ("finger-spin", "mujoco"),
+        ("go2-joystick", "mujoco"),
+        ("pendulum-swingup", "mjx"),
+    ],
+)
+def test_one_env_runs_at_both_precisions_in_one_process(name, engine):
+    env = jaxenv.autoreset(jaxenv.make(name, engine=engine))
     for is_wide, dtype in [(False, np.float32), (True, np.float64), (False, np.float32)]:
         with jax.enable_x64(is_wide):
             state = env.step(env.reset(KEY), np.zeros(env.action_size))

@@ -8,15 +8,13 @@ from toys import KEY, batch_reset
 
 import jaxenv
 from jaxenv.physics.derivatives import reversible
+from jaxenv.testing.bench import one_task_per_model
 
 ENVS = 4
-ONE_TASK_PER_MODEL = sorted(
-    {jaxenv.make(name).task._attachment: name for name in jaxenv.list_tasks()}.values()
-)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ONE_TASK_PER_MODEL)
+@pytest.mark.parametrize("name", one_task_per_model())
 def test_a_whole_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
     shape = env.episode_length, ENVS, env.action_size

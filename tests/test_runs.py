@@ -15,7 +15,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from toys import KEY, QUIET, TINY, Puck, assert_same, decode, puck_x, small
 
 import jaxenv
-from jaxenv.learn import algorithms, faults, presets
+from jaxenv.learn import algorithms, checkpoints, faults, presets
 from jaxenv.learn.plan import Plan
 
 SMALL = small("ppo")
@@ -205,6 +205,15 @@ def test_only_skips_without_a_recovery_between_them_stop_a_run(updates, last):
     reports = [algorithms.Report({"ended": x != "."}, {}, {}, True, x == "x") for x in updates]
     stops = (i for i, x in enumerate(reports) if watch.gives_up(x, i == len(updates) - 1))
     assert next(stops, None) == last
+
+
+def test_a_checkpoint_that_falls_due_in_trouble_waits_for_a_kept_update():
+    env, schedules = jaxenv.make(Fragile()), {"term": [(0, 1), (512, -1), (1024, 1)]}
+    saved = []
+    options = QUIET | {"checkpoint_every_steps": 1024, "out": "run", "schedules": schedules}
+    options["callback"] = lambda row: saved.append(checkpoints.resumable_step(Path("run")))
+    jaxenv.train(env, SMALL, total_steps=2048, **options)
+    assert saved == [0, 0, 1536, 2048]
 
 
 def test_passing_trouble_is_skipped_counted_and_shown(capsys):

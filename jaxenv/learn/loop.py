@@ -22,7 +22,7 @@ def learn(
     plan: Plan, folder: Path, learner: Learner, step: int, callback: Callback | None, progress: bool
 ) -> Agent:
     """Updates from `step` to the plan's last. A first Ctrl-C is raised after a checkpoint."""
-    watch = faults.Watch()
+    watch, is_checkpoint_owed = faults.Watch(), False
     with (
         display(progress, step, plan.last_step) as shown,
         deferred_interrupt() as interrupt,
@@ -52,8 +52,9 @@ def learn(
                 keeper.keep(dataclasses.replace(due, **flush), learner, step)
                 shown.tell(f"To go on: jaxenv train --resume {shlex.quote(str(folder))}")
                 break
-            if report.is_skipped and not is_last:
-                due = dataclasses.replace(due, checkpoint=False)  # the last good one stays
+            if due.checkpoint or is_checkpoint_owed:  # the last good one stays while trouble lasts
+                is_checkpoint_owed = bool(report.is_skipped) and not is_last
+                due = dataclasses.replace(due, checkpoint=not is_checkpoint_owed, log=True)
             keeper.keep(due, learner, step)
     return learner.agent
 

@@ -67,7 +67,10 @@ def create_agent(ppo: Any, env: Env, key: jax.Array) -> Agent:
 def start(ppo: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
     key, envs_key = jax.random.split(key)
     optimizers = {"policy": new_optimizer(agent.policy), "critic": new_optimizer(agent.critic)}
-    trainer = optimizers | {"reward_range": jnp.zeros(2)}
+    # A critic from another run has seen rewards that this run has not met yet.
+    known = agent.critic.returns
+    returns = jnp.where(known.count > 0, known.mean + known.std * jnp.array([-3, 3]), 0)
+    trainer = optimizers | {"reward_range": (1 - ppo.discount) * returns}
     return Learner(agent, trainer, Envs.staggered(env, ppo.num_envs, envs_key), key)
 
 
@@ -81,7 +84,7 @@ def update(
     steps = rollout.steps
     values = critic(steps.obs)
     advantage = advantages(steps, values, critic(steps.final_obs), ppo.discount, ppo.gae_lambda)
-    seen = jnp.append(learner.trainer["reward_range"], steps.reward)
+    seen = jnp.hstack([0, learner.trainer["reward_range"], steps.reward.ravel()])
     reward_range = jnp.array([seen.min(), seen.max()])
     # No step trains on a final observation, so its value could run away and take the rest along.
     targets = jnp.clip(values + advantage, *reward_range / jnp.maximum(1 - ppo.discount, 1e-6))

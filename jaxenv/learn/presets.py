@@ -79,7 +79,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "humanoid-*": {"total_steps": 3_000_000, "discount": 0.98},
         "manipulator-*": {"total_steps": 3_000_000},
         "pendulum-*": _SWING_UP | {"total_steps": 16_000_000},
-        "point-mass-*": _PPO_SMALL | {"total_steps": 12_000_000},
+        "point-mass-*": _PPO_SMALL | {"total_steps": 10_000_000},
         "quadruped-*": {"total_steps": 3_000_000, "discount": 0.98},
         "reacher-*": _PPO_SMALL | {"total_steps": 16_000_000, "discount": 0.98},
         "swimmer-*": {"total_steps": 3_000_000},
@@ -101,16 +101,15 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "cartpole-classic": _SMALL | {"total_steps": 1_500_000, "discount": 0.998},
     },
     "sac": {
-        "ball-in-cup-*": {"total_steps": 600_000},
+        "ball-in-cup-*": {"total_steps": 500_000},
         "finger-*": {"discount": 0.98},
-        "fish-*": {"total_steps": 900_000},
-        "humanoid-*": {"total_steps": 600_000, "discount": 0.98},
-        "manipulator-*": {"total_steps": 700_000},
+        "fish-*": {"total_steps": 700_000},
+        "humanoid-*": {"total_steps": 450_000, "discount": 0.98},
+        "manipulator-*": {"total_steps": 500_000},
         "quadruped-*": {"total_steps": 600_000, "discount": 0.98},
-        "swimmer-*": {"total_steps": 800_000},
-        "swimmer-swimmer15": {"total_steps": 550_000},
+        "swimmer-*": {"total_steps": 600_000},
+        "swimmer-swimmer15": {"total_steps": 400_000},
         "walker-*": {"total_steps": 600_000, "decay_steps": 800_000, "discount": 0.98},
-        "walker-run": {"total_steps": 900_000, "decay_steps": 1_200_000},
     },
 }
 
@@ -137,7 +136,7 @@ _ACCELERATOR_FACTORS: dict[str, dict[str, float]] = {
 
 
 def preset(algorithm: str, task: str, is_from_pixels: bool = False) -> Preset:
-    """The settings for a task's name on the current device; general ones for an unknown name."""
+    """The settings for a task's name on the current device; general ones if nothing matches."""
     settings = dict(_GENERAL[algorithm])
     for pattern, changes in _BY_TASK[algorithm].items():
         settings |= changes if fnmatch.fnmatchcase(task, pattern) else {}

@@ -24,7 +24,7 @@ _INTEGRATORS = {
     mjx.IntegratorType.IMPLICITFAST: mjx.implicit,
 }
 _DYNAMICS = (
-    *(mjx.com_pos, mjx.tendon, mjx.crb, mjx.tendon_armature, mjx.factor_m),
+    *(mjx.com_pos, mjx.camlight, mjx.tendon, mjx.crb, mjx.tendon_armature, mjx.factor_m),
     *(mjx.collision, mjx.make_constraint, mjx.transmission),
     *(mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration),
 )
@@ -50,7 +50,6 @@ class MjxEngine(Engine):
 
     def __init__(self, scene: Scene, substeps: int) -> None:
         super().__init__(scene, substeps)
-        self._kinematics = Kinematics(scene.model)
         # Jitted so that every program and every task on this scene shares one trace.
         self._read, self._step = jax.jit(self._trace_read), jax.jit(self._trace_step)
         if solver_model(scene.model).opt.iterations > 1:  # the solver is then a while loop
@@ -96,6 +95,9 @@ class MjxEngine(Engine):
 
             physics, _ = jax.lax.scan(substep, physics, length=self.substeps)
             return self._with_readings(model, blank, physics)
+
+    def _kinematics(self, _: mjx.Model, data: mjx.Data) -> mjx.Data:
+        return Kinematics(self.scene.model)(data)  # the model, as it is for this precision
 
     def _forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         """`mjx.forward`, without sensors and with the faster kinematics."""

@@ -35,7 +35,7 @@ class Kinematics:
             rounds.append(further)
         self._ancestors = np.array(rounds)
 
-    def __call__(self, _: mjx.Model, data: mjx.Data) -> mjx.Data:
+    def __call__(self, data: mjx.Data) -> mjx.Data:
         model, qpos = self._model, self._normalized(data.qpos)
         moved = self._joint_frames(qpos)
         local = jnp.vstack([model.body_pos, moved[0]]), jnp.vstack([model.body_quat, moved[1]])
@@ -62,7 +62,8 @@ class Kinematics:
 
     def _normalized(self, qpos: jax.Array) -> jax.Array:
         slots = self._quat_slots()[self._model.jnt_type <= _BALL]
-        return qpos.at[slots].set(qpos[slots] / jnp.linalg.norm(qpos[slots], axis=1, keepdims=True))
+        quat = jnp.where(qpos[slots].any(axis=1, keepdims=True), qpos[slots], np.eye(4)[0])
+        return qpos.at[slots].set(quat / jnp.linalg.norm(quat, axis=1, keepdims=True))
 
     def _quat_slots(self) -> np.ndarray:
         """(njnt, 4), of use only for free and ball joints."""

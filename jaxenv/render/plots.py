@@ -11,7 +11,9 @@ _PANEL_INCHES = (3.4, 2.3)
 _FEW_POINTS = 30
 
 
-def plot_series(series: Mapping[str, Mapping[str, Any]], x_label: str) -> Figure:
+def plot_series(
+    series: Mapping[str, Mapping[str, Any]], x_label: str, share_x: bool = True
+) -> Figure:
     """A titled panel for each entry, with a line for each of its labelled (x, y) pairs."""
     labels = list(dict.fromkeys(label for lines in series.values() for label in lines))
     rows = math.ceil(len(series) / _MOST_COLUMNS)
@@ -20,7 +22,7 @@ def plot_series(series: Mapping[str, Mapping[str, Any]], x_label: str) -> Figure
     figure = Figure(figsize=size, layout="constrained")
     for index, (name, lines) in enumerate(series.items(), start=1):
         axes = figure.add_subplot(
-            rows, columns, index, sharex=figure.axes[0] if figure.axes else None
+            rows, columns, index, sharex=figure.axes[0] if share_x and figure.axes else None
         )
         for label, (x, y) in lines.items():
             marker = "." if len(x) <= _FEW_POINTS else None

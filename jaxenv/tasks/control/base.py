@@ -3,24 +3,20 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.config import annotations
 from jaxenv.core.task import Task
 from jaxenv.core.tree import Struct
 from jaxenv.tasks.tolerance import tolerance
 
 
 class SuiteTask(Task):
-    """A task whose float fields, all speeds and sizes, must be positive."""
+    """Checks the fields that several domains have."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in annotations(type(self)):
-            value = getattr(self, name)
+        for name in ("speed", "target_radius"):
+            value = getattr(self, name, None)
             if isinstance(value, float) and value <= 0:
-                hint = (
-                    " To stand, give None." if "None" in str(annotations(type(self))[name]) else ""
-                )
-                raise ValueError(f"{name} must be positive, not {value}.{hint}")
+                raise ValueError(f"{name} must be positive, not {value}. See help(env.task).")
 
 
 class Goal(Struct):

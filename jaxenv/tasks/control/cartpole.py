@@ -38,12 +38,12 @@ class _CartAndPole(SuiteTask):
 
 
 class Cartpole(_CartAndPole):
-    """Keep the pole upright over the middle of the rail, with little force.
+    """Keep the pole upright over the middle of the rail.
 
     Attributes:
         swing_up: whether the pole starts hanging down, not nearly upright.
         sparse: whether a step pays 1 for a cart within 0.25 m and a pole within 5.7 degrees, and
-            nothing otherwise.
+            nothing otherwise. The dense reward also asks for little force and a slow pole.
     """
 
     swing_up: bool = False

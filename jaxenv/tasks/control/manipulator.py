@@ -37,9 +37,10 @@ _BALL = ("ball_x", "ball_z", "ball_y")
 
 
 class Manipulator(SuiteTask):
-    """Bring the ball to the target, at `buffers.target` (x, z, and an angle that is only shown).
+    """Bring the ball to the target, at `buffers.target` (x, z, angle).
 
-    One episode in ten starts with the ball in the hand, and one with it in the target.
+    One episode in ten starts with the ball in the hand, and one with it in the target. The
+    target's angle is observed, but earns nothing.
     """
 
     substeps: int = 10
@@ -48,12 +49,10 @@ class Manipulator(SuiteTask):
 
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene("manipulator", timestep=0.001, **_CONTACT)
-        spec.option.cone, world, skin = (
-            mujoco.mjtCone.mjCONE_ELLIPTIC,
-            spec.worldbody,
-            spec.default.geom,
-        )
-        skin.friction, skin.solimp, skin.solref = _CONTACT.values()
+        spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+        world, skin = spec.worldbody, spec.default.geom
+        for name, value in _CONTACT.items():
+            setattr(skin, name, value)
         skin.density, skin.rgba = 500, build.TEAL
         build.add_camera(world, "front", eye=(0, -1.5, 0.55), target=(0, 0, 0.42))
         for side in (-1, 1):

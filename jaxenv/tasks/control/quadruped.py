@@ -36,7 +36,7 @@ class Quadruped(SuiteTask):
         contact: dict[str, Any] = {"solimp": parts.solimp(0.9, 0.99, 0.003), "solref": (0.01, 1)}
         spec = build.new_scene("quadruped", timestep=0.005, **contact)
         skin = spec.default.geom
-        skin.solimp, skin.solref = contact.values()
+        skin.solimp, skin.solref = contact["solimp"], contact["solref"]
         skin.condim, skin.density = 1, 500
 
         torso = spec.worldbody.add_body(name="torso", pos=(0, 0, 0.57))

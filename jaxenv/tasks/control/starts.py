@@ -12,6 +12,8 @@ from jaxenv.tasks.draws import uniforms
 
 POOL_SIZE = 4096
 
+_MOST_REFUSALS = 1000  # in a row
+
 Proposal = Callable[[mujoco.MjData, np.random.Generator], np.ndarray | None]
 """Writes a start into the data's qpos and qvel, and may return a target to go with it."""
 
@@ -61,11 +63,19 @@ def collision_free(
 def _collision_free_pools(model: mujoco.MjModel, propose: Proposal) -> list[np.ndarray]:
     data, rng = mujoco.MjData(model), np.random.default_rng(0)
     starts: list[tuple[np.ndarray, ...]] = []
+    refused = 0
     while len(starts) < POOL_SIZE:
         target = propose(data, rng)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
-        if not data.ncon:
+        refused = refused + 1 if data.ncon else 0
+        if refused > _MOST_REFUSALS:
+            pair = " and ".join(repr(model.geom(i).name or int(i)) for i in data.contact.geom[0])
+            raise ValueError(
+                f"No start is free of contacts: the geoms {pair} touch. Part them, or give the "
+                "task a begin of its own."
+            )
+        if not refused:
             starts.append(
                 (data.qpos.copy(), data.qvel.copy(), np.empty(0) if target is None else target)
             )
