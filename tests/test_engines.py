@@ -295,7 +295,7 @@ def test_a_model_with_state_that_would_be_lost_is_refused():
         ("cheetah-run", "mujoco"),
         ("finger-spin", "mujoco"),
         ("go2-joystick", "mujoco"),
-        ("pendulum-swingup", "mjx"),
+        pytest.param("acrobot-swingup", "mjx", marks=pytest.mark.slow),
     ],
 )
 def test_one_env_runs_at_both_precisions_in_one_process(name, engine):

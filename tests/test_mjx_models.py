@@ -63,10 +63,10 @@ def test_the_gradient_of_a_return_matches_finite_differences(name, options, x64)
 
     rng, both = np.random.default_rng(0), jax.jit(jax.value_and_grad(episode_return))
     actions = rng.uniform(-0.9, 0.9, (10, env.action_size))
-    gradient = both(actions)[1]
+    gradient = np.asarray(both(actions)[1])
     assert np.abs(gradient).max() > 1e-4
     for direction in rng.normal(size=(5, *actions.shape)):
-        ahead, behind = (both(actions + step * direction)[0] for step in (1e-6, -1e-6))
+        ahead, behind = (float(both(actions + step * direction)[0]) for step in (1e-6, -1e-6))
         assert (gradient * direction).sum() == pytest.approx((ahead - behind) / 2e-6, rel=1e-4)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxenv.physics.derivatives import reversible
 from jaxenv.physics.engine import Engine, ModelParams
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
-from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx_import import mjx, rungekutta4
 from jaxenv.physics.mjx_kinematics import Kinematics
 from jaxenv.physics.mjx_model import solver_model
 from jaxenv.physics.poses import Poses, pose_shapes
@@ -20,7 +20,7 @@ from jaxenv.physics.state import INTEGRATED, Physics
 
 _INTEGRATORS = {
     mjx.IntegratorType.EULER: mjx.euler,
-    mjx.IntegratorType.RK4: mjx.rungekutta4,
+    mjx.IntegratorType.RK4: rungekutta4,
     mjx.IntegratorType.IMPLICITFAST: mjx.implicit,
 }
 _DYNAMICS = (

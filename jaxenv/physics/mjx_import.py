@@ -2,8 +2,18 @@
 
 import contextlib
 import io
+import sys
+
+import numpy as np
 
 with contextlib.redirect_stdout(io.StringIO()):
     from mujoco import mjx
 
-__all__ = ["mjx"]
+__all__ = ["mjx", "rungekutta4"]
+
+
+def rungekutta4(model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    """MJX's own, with its tableau renewed, since JAX 0.10 ties a NumPy array to one precision."""
+    constants = vars(sys.modules[mjx.rungekutta4.__module__])
+    constants.update({name: x.copy() for name, x in constants.items() if isinstance(x, np.ndarray)})
+    return mjx.rungekutta4(model, data)
