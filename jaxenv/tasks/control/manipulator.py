@@ -88,7 +88,8 @@ class Manipulator(SuiteTask):
         joints = [*_ARM, "finger", "fingertip", "thumb", "thumbtip"]
         angles = now.joint_pos(joints)
         arm = jnp.stack([jnp.sin(angles), jnp.cos(angles)], axis=1).ravel(), now.joint_vel(joints)
-        hand = _planar_pose(*now["hand_pos"][::2], -now.joint_pos(list(_ARM)).sum())
+        x, _, z = now["hand_pos"]
+        hand = _planar_pose(x, z, -now.joint_pos(list(_ARM)).sum())
         ball = _planar_pose(*now.joint_pos(_BALL)), now.joint_vel(_BALL)
         return jnp.hstack(
             [*arm, jnp.log1p(now["touch"]), hand, *ball, _planar_pose(*now.buffers.target)]

@@ -121,10 +121,10 @@ def _add_leg(spec: mujoco.MjSpec, torso: mujoco.MjsBody, leg: str) -> None:
     parts.add_coupling(spec, f"{leg}_level", dict.fromkeys(joints, 0.333), width=0.01)
     parts.add_tendon(spec, f"{leg}_lift", {hip_joint: 0.5, ankle_joint: -0.5})
     parts.add_tendon(spec, f"{leg}_extend", {hip_joint: 0.25, knee_joint: -0.5, ankle_joint: 0.25})
-    for name, limits in {"yaw": (-1, 1), "lift": (-1, 1.1), "extend": (-0.8, 0.8)}.items():
+    for name, reach in {"yaw": (-1, 1), "lift": (-1, 1.1), "extend": (-0.8, 0.8)}.items():
         servo = build.add_motor(spec, f"{leg}_{name}", gear=1)
         servo.set_to_position(kp=1000)
-        servo.ctrlrange, servo.dyntype, servo.dynprm[0] = limits, mujoco.mjtDyn.mjDYN_FILTER, 0.1
+        servo.ctrlrange, servo.dyntype, servo.dynprm[0] = reach, mujoco.mjtDyn.mjDYN_FILTER, 0.1
 
 
 def _rounded_ends(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
