@@ -24,7 +24,7 @@ from jaxenv.tasks import CONTROL_SUITE
 
 ALGORITHMS = {"ppo": jaxenv.PPO, "grpo": jaxenv.GRPO, "sac": jaxenv.SAC}
 # Where a step is cheap, PPO's many steps win; elsewhere SAC gets more from the few.
-PPO_DOMAINS = ("acrobot", "cartpole", "cheetah", "go2", "pendulum", "point-mass", "reacher")
+PPO_DOMAINS = ("acrobot", "cartpole", "cheetah", "finger", "go2", "pendulum", "point", "reacher")
 EPISODES = 64
 RESULT = "result.json"
 

@@ -32,13 +32,13 @@ class Network(nn.Module):
             x = x.reshape(*x.shape[:-3], -1)
         for width in self.hidden:
             x = _dense(width, 2.0)(x)
-            x = nn.silu(nn.LayerNorm()(x) if self.layer_norm else x)
+            x = nn.silu(nn.LayerNorm(param_dtype=x.dtype)(x) if self.layer_norm else x)
         return _dense(self.outputs, self.output_gain**2)(x)
 
 
 def _dense(width: int, variance: float) -> nn.Dense:
     initializer = nn.initializers.variance_scaling(variance, "fan_in", "uniform")
-    return nn.Dense(width, kernel_init=initializer)
+    return nn.Dense(width, kernel_init=initializer, param_dtype=jnp.result_type(float))
 
 
 def _patches(image: jax.Array, side: int) -> jax.Array:

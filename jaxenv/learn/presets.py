@@ -73,7 +73,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "cartpole-swingup*": _SWING_UP | {"total_steps": 2_000_000},
         "cartpole-swingup-sparse": {"total_steps": 12_000_000, "initial_std": 1.2},
         "cheetah-*": {"total_steps": 8_000_000},
-        "finger-*": {"total_steps": 8_000_000, "discount": 0.98},
+        "finger-*": _PPO_SMALL | {"total_steps": 10_000_000},
         "fish-*": {"total_steps": 5_000_000},
         "hopper-*": {"total_steps": 8_000_000},
         "humanoid-*": {"total_steps": 3_000_000, "discount": 0.98},

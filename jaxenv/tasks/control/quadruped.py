@@ -132,9 +132,7 @@ def _rounded_ends(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     legs = model.geom_bodyid > model.body("torso").id
-    centres, (radii, half_lengths, _) = (
-        data.geom_xpos[legs] - data.body("torso").xpos,
-        model.geom_size[legs].T,
-    )
+    centres = data.geom_xpos[legs] - data.body("torso").xpos
+    radii, half_lengths, _ = model.geom_size[legs].T
     along = half_lengths[:, None] * data.geom_xmat[legs, 2::3]
     return np.vstack([centres + along, centres - along]), np.tile(radii, 2)
