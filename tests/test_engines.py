@@ -181,7 +181,7 @@ def test_kinematics_match_mj_kinematics(task, x64):
     if task is None:
         data.qpos[-4:] = 0  # which MuJoCo reads as no turn
     given = types.SimpleNamespace(qpos=jnp.array(data.qpos), replace=dict)
-    fields = jax.jit(lambda: Kinematics(model)(given))()
+    fields = jax.jit(lambda: Kinematics(model)(given, model.body_ipos))()
     mujoco.mj_normalizeQuat(model, data.qpos)
     mujoco.mj_kinematics(model, data)
     assert len(fields) == 12

@@ -96,8 +96,8 @@ class MjxEngine(Engine):
             physics, _ = jax.lax.scan(substep, physics, length=self.substeps)
             return self._with_readings(model, blank, physics)
 
-    def _kinematics(self, _: mjx.Model, data: mjx.Data) -> mjx.Data:
-        return Kinematics(self.scene.model)(data)  # the model, as it is for this precision
+    def _kinematics(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        return Kinematics(self.scene.model)(data, model.body_ipos)
 
     def _forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         """`mjx.forward`, without sensors and with the faster kinematics."""

@@ -35,7 +35,8 @@ class Kinematics:
             rounds.append(further)
         self._ancestors = np.array(rounds)
 
-    def __call__(self, data: mjx.Data) -> mjx.Data:
+    def __call__(self, data: mjx.Data, body_ipos: jax.Array) -> mjx.Data:
+        """`body_ipos` (nbody, 3) is the one input that can differ from episode to episode."""
         model, qpos = self._model, self._normalized(data.qpos)
         moved = self._joint_frames(qpos)
         local = jnp.vstack([model.body_pos, moved[0]]), jnp.vstack([model.body_quat, moved[1]])
@@ -52,7 +53,7 @@ class Kinematics:
             "xmat": _matrices(bodies[1]),
         }
         for prefix, owners, offsets in (
-            ("xi", np.arange(model.nbody), (model.body_ipos, model.body_iquat)),
+            ("xi", np.arange(model.nbody), (body_ipos, model.body_iquat)),
             ("geom_x", model.geom_bodyid, (model.geom_pos, model.geom_quat)),
             ("site_x", model.site_bodyid, (model.site_pos, model.site_quat)),
         ):
