@@ -121,6 +121,7 @@ def test_grpo_stays_near_the_policy_that_it_starts_from_as_kl_weight_says():
     assert held < 0.05 < 0.5 < free
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ppo", "grpo"])
 def test_a_policy_learns_from_pixels_alone(name):
     class Unseen(Guess):

@@ -18,9 +18,9 @@ def test_every_task_keeps_the_contract(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["cartpole-swingup", "go2-joystick"])
-def test_the_contract_holds_on_both_engines(name):
-    check_task(name)
+def test_the_contract_holds_on_both_engines():
+    """This compiles MJX three times, so test_mjx_models.py checks the other models with one."""
+    check_task("cartpole-swingup")
 
 
 def test_a_task_with_persistent_data_and_early_ends_keeps_the_contract(engine):

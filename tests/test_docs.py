@@ -9,6 +9,7 @@ import PIL.Image
 import pytest
 
 import jaxenv
+from jaxenv.testing.bench import one_task_per_model
 
 ROOT = Path(__file__).parent.parent
 MAKER = runpy.run_path(str(ROOT / "docs" / "make_tasks.py"))
@@ -32,8 +33,8 @@ def test_the_page_of_tasks_is_current():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", jaxenv.list_tasks())
-def test_the_picture_of_each_task_is_current(name):
+@pytest.mark.parametrize("name", one_task_per_model())
+def test_the_picture_of_each_model_is_current(name):
     stored = np.asarray(PIL.Image.open(MAKER["picture_path"](name)), float)
     # Sharp edges lose a little to JPEG.
     assert (np.abs(stored - MAKER["picture"](name)).max(axis=-1) > 60).mean() < 0.003

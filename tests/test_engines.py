@@ -96,6 +96,7 @@ def plain_mujoco(model, state, actions, substeps):
     return data
 
 
+@jax.jit
 def run(env, state, actions):
     return jax.lax.scan(lambda state, action: (env.step(state, action), None), state, actions)[0]
 
