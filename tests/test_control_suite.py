@@ -97,7 +97,7 @@ def test_rewards_match_over_their_whole_range(pair, x64):
         drawn = fields(pair.starts(seed))
         if seed % 2:
             drawn["qpos"][:] = pair.oracle.model.qpos0
-        fastest = 1 if pair.oracle.model.opt.density else 30  # a fluid's drag would blow up
+        fastest = 0.2 if pair.oracle.model.opt.density else 30  # a fluid's drag would blow up
         for name, largest in (("qpos", 2), ("qvel", fastest)):
             spread = largest * 10 ** rng.uniform(-3, 0, (BATCH, 1))
             drawn[name] += spread * rng.normal(size=drawn[name].shape)

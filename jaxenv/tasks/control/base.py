@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 
+from jaxenv.core.config import annotations
 from jaxenv.core.task import Task
 from jaxenv.core.tree import Struct
 from jaxenv.tasks.tolerance import tolerance
@@ -16,7 +17,9 @@ class SuiteTask(Task):
         for name in ("speed", "target_radius"):
             value = getattr(self, name, None)
             if isinstance(value, float) and value <= 0:
-                raise ValueError(f"{name} must be positive, not {value}. See help(env.task).")
+                can_stand = annotations(type(self))[name] == float | None
+                remedy = " To stand, give None." if can_stand else ""
+                raise ValueError(f"{name} must be positive, not {value}.{remedy}")
 
 
 class Goal(Struct):
