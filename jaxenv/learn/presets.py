@@ -110,6 +110,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "swimmer-*": {"total_steps": 600_000},
         "swimmer-swimmer15": {"total_steps": 400_000},
         "walker-*": {"total_steps": 600_000, "decay_steps": 800_000, "discount": 0.98},
+        "walker-walk": {"total_steps": 1_000_000, "decay_steps": 1_400_000, "gradient_steps": 128},
     },
 }
 
