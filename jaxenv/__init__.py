@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxenv import tasks
+from jaxenv import robots, sim2real, tasks
 from jaxenv.core.env import Env
 from jaxenv.core.marker import Marker
 from jaxenv.core.registry import list_tasks, make
 from jaxenv.core.state import State
-from jaxenv.core.task import Task, Term
+from jaxenv.core.task import Interface, Task, Term
 from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
@@ -31,8 +31,10 @@ from jaxenv.transforms.trace import with_recording
 
 if TYPE_CHECKING:
     from jaxenv import testing
+    from jaxenv.learn.exporting import export
     from jaxenv.learn.grpo import GRPO
     from jaxenv.learn.ppo import PPO
+    from jaxenv.learn.pretrained import list_pretrained, load_pretrained
     from jaxenv.learn.run import Run, load_run
     from jaxenv.learn.sac import SAC
     from jaxenv.learn.train import resume, train
@@ -47,6 +49,7 @@ __all__ = [
     "Camera",
     "Env",
     "Episode",
+    "Interface",
     "Marker",
     "Reading",
     "Recorder",
@@ -64,7 +67,10 @@ __all__ = [
     "autoreset",
     "draw",
     "evaluate",
+    "export",
+    "list_pretrained",
     "list_tasks",
+    "load_pretrained",
     "load_run",
     "load_state",
     "make",
@@ -74,8 +80,10 @@ __all__ = [
     "record",
     "repeat_action",
     "resume",
+    "robots",
     "rollout",
     "save_state",
+    "sim2real",
     "stack_observations",
     "step_chunk",
     "tasks",
@@ -91,6 +99,9 @@ _LOADED_ON_USE = {
     "SAC": "sac",
     "Run": "run",
     "Videos": "videos",
+    "export": "exporting",
+    "list_pretrained": "pretrained",
+    "load_pretrained": "pretrained",
     "load_run": "run",
     "resume": "train",
     "train": "train",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from jaxenv.tasks.draws import uniforms
+from jaxenv.core.draws import uniforms
 
 COUNT = 20_000
 

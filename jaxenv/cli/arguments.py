@@ -53,6 +53,11 @@ def parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     checkpoint: Any = {"choices": ("best", "latest"), "help": "(default: best)"}
+    source: Any = {
+        "metavar": "RUN_OR_TASK",
+        "help": "a run folder, or a task for its shipped policy",
+    }
+    playback: Any = {"action": "store_true", "help": "without noise, pushes or randomisation"}
     add("list", commands.list_tasks, simulates=False)
 
     flag = add("train", commands.train)
@@ -72,15 +77,16 @@ def parser() -> argparse.ArgumentParser:
     flag("--resume", metavar="DIR", help="go on with the run in this folder")
 
     flag = add("eval", commands.evaluate)
-    flag("run", help="a run folder")
+    flag("source", **source)
+    flag("--playback", **playback)
     flag("--episodes", type=_count(1), default=32, help="(default: 32)")
     flag("--checkpoint", **checkpoint)
     flag("--json", action="store_true", dest="as_json", help="print one JSON object")
 
     flag = add("record", commands.record)
-    flag(
-        "source", metavar="RUN_OR_TASK", help="a run folder, or a task to show with random actions"
-    )
+    flag("source", **source)
+    flag("--random", action="store_true", help="take random actions, though a policy ships")
+    flag("--playback", **playback)
     flag("--episodes", type=_count(1), default=1, help="(default: 1)")
     flag("--checkpoint", **checkpoint)
     flag("--out", metavar="DIR", help="(default: the run's videos/, or videos/ for a task)")
@@ -95,4 +101,9 @@ def parser() -> argparse.ArgumentParser:
         help="show step, reward, return and these terms or metrics",
     )
     flag("--grid", action="store_true", help="write one video with a tile for each episode")
+
+    flag = add("export", commands.export, simulates=False)
+    flag("source", **source)
+    flag("--out", metavar="DIR", required=True, help="a folder that holds no export yet")
+    flag("--checkpoint", **checkpoint)
     return root

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxenv
-from jaxenv.core.env import seed_key
+from jaxenv.core.env import seed_key, task_name
 from jaxenv.files import writable_folder
 from jaxenv.physics.engine import on_device
 from jaxenv.physics.names import check_name
@@ -62,9 +62,10 @@ def _resume(folder: str, config: str | None, flags: dict[str, Any]) -> "jaxenv.R
 
 
 def evaluate(
-    run: str,
+    source: str,
     episodes: int,
     checkpoint: Any,
+    playback: bool,
     as_json: bool,
     seed: int,
     engine: str,
@@ -72,8 +73,9 @@ def evaluate(
 ) -> None:
     """Score a run's policy on whole episodes."""
     with on_device(device):
-        loaded = jaxenv.load_run(run, checkpoint=checkpoint or "best", engine=engine)
-        scores = jaxenv.evaluate(loaded.env, loaded.policy, seed_key(seed), episodes=episodes)
+        run = _open_run(source, checkpoint, engine)
+        env = _for_playback(run.env) if playback else run.env
+        scores = jaxenv.evaluate(env, run.policy, seed_key(seed), episodes=episodes)
     scores = jax.tree.map(lambda array: np.asarray(array).tolist(), scores)
     fields = {field.name: getattr(scores, field.name) for field in dataclasses.fields(scores)}
     if as_json:
@@ -88,6 +90,8 @@ def record(
     source: str,
     episodes: int,
     checkpoint: Any,
+    playback: bool,
+    random: bool,
     out: str | None,
     grid: bool,
     seed: int,
@@ -95,29 +99,57 @@ def record(
     device: str | None,
     **flags: Any,
 ) -> None:
-    """Film whole episodes of a run's policy, or of random actions in a task."""
+    """Film whole episodes of a run's policy, of a task's shipped one, or of random actions."""
     options = {name: value for name, value in flags.items() if value is not None}
+    is_task = _is_task(source, checkpoint)
+    if random and not is_task:
+        raise ValueError(f"--random is for a task, and {source} is a run. Name its task instead.")
+    is_random = random or (is_task and source not in jaxenv.list_pretrained())
     with on_device(device):
-        run = _run_unless_task(source, checkpoint, engine)
+        run = None if is_random else _open_run(source, checkpoint, engine)
         env = run.env if run else jaxenv.make(source, engine=engine)
+        env = _for_playback(env) if playback else env
         Film(env, **options).check_video()
-        folder = writable_folder(out or (run.folder if run else Path()) / "videos")
-        if not run:
-            print(f"{source} is a task, not a run, so the actions are random.", file=sys.stderr)
+        folder = writable_folder(out or Path("" if is_task else source).expanduser() / "videos")
+        if is_random and not random:
+            print(f"No policy ships for {source}, so the actions are random.", file=sys.stderr)
         policy = run.policy if run else jaxenv.random_policy(env)
         recording = jaxenv.record(env, policy, seed_key(seed), num_envs=episodes)
         print("\n".join(map(str, recording.save(folder, grid=grid, **options))))
 
 
-def _run_unless_task(source: str, checkpoint: Any, engine: str) -> "jaxenv.Run | None":
-    path = Path(source)
+def export(source: str, out: str, checkpoint: Any) -> None:
+    """Write a run's policy as ONNX, with a manifest for the robot's own program."""
+    folder = jaxenv.export(_open_run(source, checkpoint, "auto"), out)
+    print(f"Wrote policy.onnx and manifest.json in {folder}")
+
+
+def _is_task(source: str, checkpoint: Any) -> bool:
+    path = Path(source).expanduser()
     is_task = source in jaxenv.list_tasks() and not (path / "config.json").exists()
     if not is_task and (path.exists() or len(path.parts) > 1):
-        return jaxenv.load_run(source, checkpoint=checkpoint or "best", engine=engine)
+        return False
     check_name("run folder or task", source, jaxenv.list_tasks())
     if checkpoint:
         raise ValueError(f"{source} is a task, not a run: leave out --checkpoint.")
-    return None
+    return True
+
+
+def _open_run(source: str, checkpoint: Any, engine: str) -> "jaxenv.Run":
+    if not _is_task(source, checkpoint):
+        return jaxenv.load_run(source, checkpoint=checkpoint or "best", engine=engine)
+    if source not in jaxenv.list_pretrained():
+        raise ValueError(f"No policy ships for {source}. Make a run with 'jaxenv train {source}'.")
+    run = jaxenv.load_pretrained(source, engine=engine)
+    trained = f"{run.config['algorithm']['name'].upper()}, {run.step:,} steps"
+    print(f"Using the policy that ships for {source} ({trained}).", file=sys.stderr)
+    return run
+
+
+def _for_playback(env: jaxenv.Env) -> jaxenv.Env:
+    if not hasattr(env.task, "playback"):
+        raise ValueError(f"{task_name(env)} has no noise to turn off: leave out --playback.")
+    return env.replace(playback=True)
 
 
 def _numbers(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

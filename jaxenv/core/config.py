@@ -230,3 +230,19 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     if count < least:
         raise ValueError(f"{name} must be at least {least}, not {count}.")
     return count
+
+
+def check_range(name: str, bounds: tuple[Any, Any], least: float = 0) -> None:
+    """Refuses a (low, high) that is reversed or begins below `least`, unless it is traced."""
+    if any(isinstance(bound, jax.core.Tracer) for bound in bounds):
+        return
+    if not (least <= bounds[0] <= bounds[1] and np.isfinite(bounds).all()):
+        limit = f", from {least:g} up" if math.isfinite(least) else ""
+        raise ValueError(
+            f"{name} must be a finite range (low, high){limit}, not ({bounds[0]:g}, {bounds[1]:g})."
+        )
+
+
+def check_ranges(config: Config, *fields: str, least: float = 0) -> None:
+    for field in fields:
+        check_range(field, getattr(config, field), least)

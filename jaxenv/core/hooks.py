@@ -11,7 +11,7 @@ from jaxenv.core.state import Arrays
 from jaxenv.core.task import Task
 from jaxenv.core.tree import conform, strongly_typed, zeros_like
 from jaxenv.core.view import Start, View
-from jaxenv.physics import Scene
+from jaxenv.physics import Physics, Scene
 
 
 def begin(
@@ -40,6 +40,13 @@ def begin(
 
 def control(task: Task, before: View, action: jax.Array) -> jax.Array:
     return _array(task, "control", task.control(before, action), float, (task.model.nu,))
+
+
+def disturbed(task: Task, scene: Scene, before: View) -> Physics:
+    physics, push = before.physics, task.disturb(before)
+    if push is None:
+        return physics
+    return physics.replace(qvel=physics.qvel + scene.assign(zeros_like(physics), qvel=push).qvel)
 
 
 def advance(task: Task, before: View, now: View, key: jax.Array) -> Any:

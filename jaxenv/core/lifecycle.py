@@ -89,7 +89,8 @@ def _attempt(task: Task, engine: Engine, state: State, action: jax.Array) -> _At
     action = jnp.clip(jnp.where(is_fit, action, 0.0), -1.0, 1.0)
 
     ctrl = hooks.control(task, before, action)
-    physics = engine.step(state.physics, ctrl, state.model_params, where=is_fit & ~state.is_over)
+    physics = hooks.disturbed(task, engine.scene, before)
+    physics = engine.step(physics, ctrl, state.model_params, where=is_fit & ~state.is_over)
     now = before.replace(physics=physics, action=action, steps=before.steps + 1)
     now = now.replace(buffers=hooks.advance(task, before, now, keys.buffers))
     now = now.replace(terminated=hooks.terminated(task, now))

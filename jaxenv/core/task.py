@@ -17,6 +17,7 @@ from jaxenv.core.config import Config, annotations, check_count, coerce_float
 from jaxenv.core.marker import Marker
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
+from jaxenv.physics.scene import JointValues
 
 Values = Mapping[str, ArrayLike]
 
@@ -41,13 +42,30 @@ class Term:
         vars(self)["readings"] = FrozenDict(dict(self.readings))
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Interface:
+    """How a policy is wired to its robot. What is left as None is null in the manifest.
+
+    Attributes:
+        observation: the parts of `obs["policy"]` by name, in order. Only their sizes count.
+        action_offset, action_scale: (nu,) `ctrl = action_offset + action_scale * action`. An
+            offset that varies is given as the name of the observation's part that holds it.
+        constants: other numbers that the robot's program needs, by name.
+    """
+
+    observation: Values | None = None
+    action_offset: ArrayLike | str | None = None
+    action_scale: ArrayLike | None = None
+    constants: Mapping[str, Any] = FrozenDict()
+
+
 class Task(Config):
     """Base class of tasks. Subclasses are frozen, and their fields are their configuration.
 
     A subclass writes `scene`, `begin`, `observe` and `reward_terms`; the other hooks are
     optional. Every hook but `scene` and `readings` is traced by JAX, for one env. A step calls
-    `control`, runs the physics, then calls `advance`, `terminated`, `reward_terms`, `metrics`
-    and `observe`.
+    `control` and `disturb`, runs the physics, then calls `advance`, `terminated`, `reward_terms`,
+    `metrics` and `observe`.
 
     Attributes:
         name: the registered name, which selects training presets and labels files.
@@ -145,9 +163,12 @@ class Task(Config):
 
     def control(self, before: View, action: jax.Array) -> jax.Array:
         """MuJoCo's ctrl (nu,). By default [-1, 1] maps linearly onto each control range."""
-        limited = self.model.actuator_ctrllimited[:, None]
-        low, high = np.where(limited, self.model.actuator_ctrlrange, (-1, 1)).T
-        return (high + low) / 2 + action * ((high - low) / 2)
+        middle, reach = self._control_ranges()
+        return middle + action * reach
+
+    def disturb(self, before: View) -> JointValues | None:
+        """A push: what to add to `qvel` before this step's physics, whole or by joint name."""
+        return None
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         """The buffers after this step. `now` has the new physics and the old buffers."""
@@ -172,6 +193,16 @@ class Task(Config):
     def markers(self, buffers: Any) -> Sequence[Marker]:
         """Goals and commands to draw in videos and pixel observations."""
         return ()
+
+    def interface(self, now: View) -> Interface:
+        """What an export's manifest tells a robot's own program about observations and actions."""
+        middle, reach = self._control_ranges()
+        return Interface(action_offset=middle, action_scale=reach)
+
+    def _control_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        limited = self.model.actuator_ctrllimited[:, None]
+        low, high = np.where(limited, self.model.actuator_ctrlrange, (-1, 1)).T
+        return (high + low) / 2, (high - low) / 2
 
     def _missing(self, hook: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} must define {hook}.")

@@ -12,8 +12,8 @@ from jaxenv.core.tree import Struct, Tree
 from jaxenv.physics.names import check_name
 
 _VARIANCE_FLOOR = 1e-6
-_LARGEST_INPUT = 10.0  # in standard deviations
-_CONVOLUTIONS = ((4, 16), (2, 32), (2, 32))  # each layer's patch side and channels
+LARGEST_INPUT = 10.0  # in standard deviations
+CONVOLUTIONS = ((4, 16), (2, 32), (2, 32))  # each layer's patch side and channels
 
 
 class Network(nn.Module):
@@ -27,7 +27,7 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, is_image: bool) -> jax.Array:
         if is_image:
-            for side, channels in _CONVOLUTIONS:
+            for side, channels in CONVOLUTIONS:
                 x = nn.silu(_dense(channels, 2.0)(_patches(x, side)))
             x = x.reshape(*x.shape[:-3], -1)
         for width in self.hidden:
@@ -114,7 +114,7 @@ class Head(Struct):
         return cls(network.init(key, example, len(shape) == 3)["params"], inputs, network, obs_key)
 
     def __call__(self, obs: Arrays, action: jax.Array | None = None) -> jax.Array:
-        x = jnp.clip(self.inputs.standardize(obs[self.obs_key]), -_LARGEST_INPUT, _LARGEST_INPUT)
+        x = jnp.clip(self.inputs.standardize(obs[self.obs_key]), -LARGEST_INPUT, LARGEST_INPUT)
         x = x if action is None else jnp.concatenate([x, action], axis=-1)
         is_image = self.inputs.mean.ndim == 3
         return jnp.asarray(self.network.apply({"params": self.params}, x, is_image))

@@ -62,6 +62,13 @@ _SWING_UP = _PPO_SMALL | {
     "entropy_bonus": 0.005,
     "initial_std": 0.8,
 }
+_LEGGED: Preset = {
+    "unroll": 24,
+    "minibatches": 6,
+    "discount": 0.97,
+    "initial_std": 0.5,
+    "entropy_bonus": 0.005,
+}
 
 # By patterns of tasks' names. A later match overrides an earlier one.
 _BY_TASK: dict[str, dict[str, Preset]] = {
@@ -86,13 +93,17 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "walker-*": {"total_steps": 4_000_000, "discount": 0.98},
         "walker-stand": {"total_steps": 3_000_000},
         "walker-run": {"total_steps": 8_000_000},
-        "go2-joystick": {
-            "total_steps": 4_000_000,
-            "unroll": 24,
-            "minibatches": 6,
-            "discount": 0.97,
-            "initial_std": 0.5,
-            "entropy_bonus": 0.005,
+        "*-joystick*": _LEGGED | {"total_steps": 4_000_000},
+        "*-joystick-rough": {"total_steps": 6_000_000},
+        "anymal-navigate": _LEGGED | {"total_steps": 5_000_000},
+        "go1-stairs": _LEGGED | {"total_steps": 8_000_000},
+        "g1-*": _LEGGED
+        | {
+            "total_steps": 12_000_000,
+            "learning_rate": 5e-4,
+            "initial_std": 0.4,
+            "discount": 0.98,
+            "entropy_bonus": 0.002,
         },
     },
     "grpo": {

@@ -22,6 +22,8 @@ SILVER = (0.76, 0.78, 0.82, 1)
 CHARCOAL = (0.16, 0.17, 0.19, 1)
 UNSEEN = (0, 0, 0, 0)
 _FLOOR = (0.72, 0.75, 0.79, 1)
+GROUND: dict[str, Any] = {"contype": 0, "condim": 1}
+"""For geoms that collide with a robot, and not with each other."""
 
 
 def new_scene(name: str, timestep: float, disable: str = "", **floor: Any) -> mujoco.MjSpec:

@@ -122,7 +122,7 @@ class MjxEngine(Engine):
         model, data = jax.tree.map(jnp.asarray, template)
         # Derived at every step, not stored, so that an edited state cannot hold stale values.
         derived = mass_constants(params) if INERTIAL_PARAMS & set(params) else {}
-        return model.replace(**params, **derived), data
+        return model.replace(**self.scene.whole_params(params), **derived), data
 
 
 @functools.lru_cache(maxsize=16)

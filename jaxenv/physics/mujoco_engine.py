@@ -48,6 +48,7 @@ class MujocoEngine(Engine):
     ) -> dict[str, jax.Array]:
         """The integrated fields after `steps` steps, and the `MjData` fields of these shapes."""
         model, state = self.scene.model, {name: getattr(physics, name) for name in INTEGRATED}
+        params = self.scene.whole_params(params)
         shapes = {name: array.shape for name, array in state.items()} | derived
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
         inputs = jnp.hstack([*state.values(), jnp.zeros(model.nu) if ctrl is None else ctrl])

@@ -30,6 +30,9 @@ MODEL_PARAMS = (
 )
 """The `MjModel` fields that may differ from episode to episode, on every engine."""
 
+# A state may hold only the first columns of these: they have ten, and a servo uses up to three.
+_MOSTLY_UNUSED = ("actuator_gainprm", "actuator_biasprm")
+
 JointValues = ArrayLike | Mapping[str, ArrayLike]
 """A whole `qpos` or `qvel`, or values for some joints by name."""
 
@@ -126,12 +129,26 @@ class Scene:
             physics = physics.replace(**{field: array})
         return physics
 
+    def param_shape(self, field: str, given: tuple[int, ...]) -> tuple[int, ...]:
+        """The field's shape, or `given` if that is of its first columns and it may be cut so."""
+        whole = getattr(self.model, field).shape
+        is_cut = field in _MOSTLY_UNUSED and given[:-1] == whole[:-1] and given[-1] < whole[-1]
+        return given if is_cut else whole
+
+    def whole_params(self, params: Mapping[str, jax.Array]) -> dict[str, jax.Array]:
+        """`params` with the columns that were left out taken from the model."""
+        return dict(params) | {
+            field: jnp.hstack([value, getattr(self.model, field)[:, value.shape[1] :]])
+            for field, value in params.items()
+            if field in _MOSTLY_UNUSED
+        }
+
     def model_params(self, values: Mapping[str, ArrayLike]) -> FrozenDict[str, jax.Array]:
         """Checks per-episode model values against the model, and freezes them."""
         params = {}
         for field, value in values.items():
             check_name("model parameter", field, MODEL_PARAMS)
-            shape = getattr(self.model, field).shape
+            shape = self.param_shape(field, jnp.asarray(value).shape)
             params[field] = _shaped(f"model_params[{field!r}]", value, shape)
         simple = np.flatnonzero((self.model.body_simple > 0) & (self.model.body_dofnum > 0))
         if "body_ipos" in params and simple.size:

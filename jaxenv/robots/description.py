@@ -1,53 +1,97 @@
-"""The description of a legged robot, and the scene that is built from it. Units are SI."""
+"""A legged robot as data. Units are SI, and quaternions are wxyz."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import mujoco
 import numpy as np
 
-from jaxenv.physics import build
-
 Vector = tuple[float, ...]
+
+_UNTURNED = (1, 0, 0, 0)
+
+
+def reflected(vector: Vector, x: int = 1, y: int = 1) -> Vector:
+    """Points in a row, reflected front to back where `x` is -1, and left to right where `y` is."""
+    return tuple(value * (x, y, 1)[axis % 3] for axis, value in enumerate(vector))
+
+
+def reflected_frame(quat: Vector, x: int = 1, y: int = 1) -> Vector:
+    return (quat[0], y * quat[1], x * quat[2], x * y * quat[3])
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A primitive, sized as in MJCF, that stands at `pos` or spans `fromto`.
+    """A primitive, sized as in MJCF. `place` is its centre (3,), or its axis's two ends (6,).
 
-    A shape with a name collides with the floor; the others are only drawn.
+    A shape with a name collides with the ground; the others are only drawn.
     """
 
     type: mujoco.mjtGeom
     size: Vector
     rgba: Vector
-    pos: Vector | None = None
-    fromto: Vector | None = None
+    place: Vector = (0, 0, 0)
     name: str = ""
 
 
 @dataclass(frozen=True)
+class Motor:
+    """A position servo, and what it adds to its joint.
+
+    Attributes:
+        torque_limit: in N m.
+        stiffness, servo_damping: the gains, in N m/rad and N m s/rad.
+        armature, damping: the joint's passive properties, as in MJCF.
+    """
+
+    torque_limit: float
+    stiffness: float
+    servo_damping: float
+    armature: float
+    damping: float = 0.0
+
+
+@dataclass(frozen=True)
 class Joint:
-    """A hinge with a position servo; `home` is its angle when the robot stands."""
+    """A hinge.
+
+    Attributes:
+        home: its angle when the robot stands.
+        mobility: how much walking moves it, beside a knee's 1. It scales the joint's actions.
+    """
 
     name: str
     axis: Vector
     range: tuple[float, float]
-    home: float
-    torque_limit: float
+    motor: Motor
+    home: float = 0.0
+    mobility: float = 1.0
+
+
+@dataclass(frozen=True)
+class Inertia:
+    """A mass, with its principal `moments` about `centre` and the frame `quat` of their axes."""
+
+    mass: float
+    centre: Vector
+    moments: Vector
+    quat: Vector
+
+    def reflected(self, x: int = 1, y: int = 1) -> Self:
+        centre, quat = reflected(self.centre, x, y), reflected_frame(self.quat, x, y)
+        return replace(self, centre=centre, quat=quat)
 
 
 @dataclass(frozen=True)
 class Link:
-    """A rigid body. `inertia` is about `centre_of_mass`, in the frame `inertia_quat` (wxyz)."""
+    """A rigid body, whose frame lies at `pos` and `quat` in its parent's."""
 
     name: str
-    mass: float
-    centre_of_mass: Vector
-    inertia: Vector
-    inertia_quat: Vector
-    shapes: tuple[Shape, ...]
+    inertia: Inertia
+    shapes: tuple[Shape, ...] = ()
     parent: str = "world"
     pos: Vector = (0, 0, 0)
+    quat: Vector = _UNTURNED
     joint: Joint | None = None
 
 
@@ -57,29 +101,32 @@ class Robot:
 
     Attributes:
         name: the robot's name.
-        links: parents before children; the first is the base.
-        feet: the names of the shapes that it walks on.
-        fall_shapes: the names of the shapes that touch the floor only after a fall.
+        links: depth first, which is also the order of the joints. The first is the base.
+        feet: for each foot, the names of the spheres that it stands on, as many for each.
         gait_offsets: where each foot is in the gait cycle when the cycle starts, in [0, 1).
+        fall_shapes: the shapes that touch the ground only after a fall.
         height: the base's height when it stands.
-        stiffness, servo_damping: the servos' gains, in N m/rad and N m s/rad.
-        damping, armature: the joints' passive properties, as in MJCF.
+        top: how far its highest point then is above the base.
+        self_collisions: the pairs of shapes that collide with each other.
     """
 
     name: str
     links: tuple[Link, ...]
-    feet: tuple[str, ...]
-    fall_shapes: tuple[str, ...]
+    feet: tuple[tuple[str, ...], ...]
     gait_offsets: Vector
+    fall_shapes: tuple[str, ...]
     height: float
-    stiffness: float
-    servo_damping: float
-    damping: float
-    armature: float
+    top: float
+    self_collisions: tuple[tuple[str, str], ...] = ()
 
     @property
     def base(self) -> str:
         return self.links[0].name
+
+    @property
+    def soles(self) -> tuple[str, ...]:
+        """All the feet's spheres."""
+        return tuple(sphere for foot in self.feet for sphere in foot)
 
     @property
     def joints(self) -> list[Joint]:
@@ -93,48 +140,9 @@ class Robot:
     def home(self) -> np.ndarray:
         return np.array([joint.home for joint in self.joints])
 
+    @property
+    def mobility(self) -> np.ndarray:
+        return np.array([joint.mobility for joint in self.joints])
+
     def __repr__(self) -> str:
         return f"Robot({self.name!r})"
-
-
-def build_scene(robot: Robot, timestep: float) -> mujoco.MjSpec:
-    """The robot on a floor, with a free joint "root" and a site "imu" on its base."""
-    spec = build.new_scene(robot.name, timestep, contype=0, condim=1)
-    spec.compiler.degree = False
-    for link in robot.links:
-        body = spec.body(link.parent).add_body(name=link.name, pos=link.pos, mass=link.mass)
-        body.ipos, body.iquat, body.inertia = link.centre_of_mass, link.inertia_quat, link.inertia
-        body.explicitinertial = True
-        if link.joint:
-            _add_servo(spec, body, robot, link.joint)
-        for shape in link.shapes:
-            geom = body.add_geom(
-                name=shape.name,
-                type=shape.type,
-                size=shape.size,
-                rgba=shape.rgba,
-                pos=shape.pos,
-                fromto=shape.fromto,
-            )
-            # Friction only on the feet: other contacts cost one constraint each, not four.
-            geom.contype, geom.conaffinity = int(bool(shape.name)), 0
-            geom.condim = 3 if shape.name in robot.feet else 1
-    base = spec.body(robot.base)
-    base.pos = (0, 0, robot.height)
-    base.add_freejoint(name="root")
-    base.add_site(name="imu")
-    build.add_camera(
-        base,
-        "track",
-        eye=np.multiply(robot.height, (2.2, -3.7, 1.5)),
-        target=(0, 0, -0.25 * robot.height),
-    )
-    return spec
-
-
-def _add_servo(spec: mujoco.MjSpec, body: mujoco.MjsBody, robot: Robot, joint: Joint) -> None:
-    hinge = body.add_joint(name=joint.name, axis=joint.axis, damping=robot.damping)
-    hinge.range, hinge.armature = joint.range, robot.armature
-    servo = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-    servo.set_to_position(kp=robot.stiffness, kv=robot.servo_damping)
-    servo.ctrlrange, servo.forcerange = joint.range, (-joint.torque_limit, joint.torque_limit)

@@ -13,7 +13,7 @@ from jaxenv.core.tree import Tree, is_key, key_words
 
 Named = dict[str, Any]
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError)
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, TypeError, ValueError)
 
 
 def by_name(tree: Any) -> Named:
@@ -59,7 +59,7 @@ def read(file: IO[bytes], version: int, label: str, remedy: str) -> Named:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays, entries = dict(archive), archive.zip.infolist() if archive.zip else []
         found = int(arrays["format_version"])
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ValueError(
             f"{label} is truncated or damaged, or is another kind of file. {remedy}"
         ) from error

@@ -9,7 +9,7 @@ from typing import IO, Any
 import jax
 import numpy as np
 
-from jaxenv.core.env import Env, check_env, task_name
+from jaxenv.core.env import Env, check_env, layers_of, task_name
 from jaxenv.core.state import State
 from jaxenv.files import PathLike, writable_folder, write_file
 from jaxenv.physics.scene import MODEL_PARAMS
@@ -86,15 +86,16 @@ def load_state(file: PathLike | IO[bytes], env: Env) -> State:
 def _state_from(arrays: archive.Named, env: Env, label: str) -> State:
     single = jax.eval_shape(env.reset, jax.random.key(0, impl=str(arrays["key_impl"])))
     # `set_state` may have added model values to those that the task draws.
+    batch, scene = arrays["reward"].shape, layers_of(env).engine.scene
+    shapes = {
+        name: scene.param_shape(name, arrays[f"model_params/{name}"].shape[len(batch) :])
+        for name in MODEL_PARAMS
+        if f"model_params/{name}" in arrays
+    }
     params = single.model_params.copy(
-        {
-            name: jax.ShapeDtypeStruct(getattr(env.task.model, name).shape, single.reward.dtype)
-            for name in MODEL_PARAMS
-            if f"model_params/{name}" in arrays
-        }
+        {name: jax.ShapeDtypeStruct(shape, single.reward.dtype) for name, shape in shapes.items()}
     )
     single = single.replace(model_params=params, final=single.final.replace(model_params=params))
-    batch = arrays["reward"].shape
     like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(batch + x.shape, x.dtype), single)
     return archive.rebuild(like, arrays, label)
 

@@ -1,7 +1,6 @@
 """The built-in tasks. Importing this package registers them."""
 
 from jaxenv.core.registry import register
-from jaxenv.robots.go2 import GO2
 from jaxenv.tasks.control.acrobot import Acrobot
 from jaxenv.tasks.control.ball_in_cup import BallInCup
 from jaxenv.tasks.control.cartpole import Cartpole, ClassicCartpole
@@ -17,7 +16,10 @@ from jaxenv.tasks.control.quadruped import Quadruped
 from jaxenv.tasks.control.reacher import Reacher
 from jaxenv.tasks.control.swimmer import Swimmer
 from jaxenv.tasks.control.walker import Walker
+from jaxenv.tasks.locomotion.catalogue import LEGGED
 from jaxenv.tasks.locomotion.joystick import Joystick
+from jaxenv.tasks.locomotion.navigate import Navigate
+from jaxenv.tasks.locomotion.track import Track
 
 __all__ = [
     "CONTROL_SUITE",
@@ -34,11 +36,13 @@ __all__ = [
     "Humanoid",
     "Joystick",
     "Manipulator",
+    "Navigate",
     "Pendulum",
     "PointMass",
     "Quadruped",
     "Reacher",
     "Swimmer",
+    "Track",
     "Walker",
 ]
 
@@ -77,7 +81,6 @@ _CONTROL_SUITE = {
 CONTROL_SUITE = tuple(_CONTROL_SUITE)
 """The names of the tasks that are dm_control's."""
 
-for _name, _task in _CONTROL_SUITE.items():
+for _name, _task in (_CONTROL_SUITE | LEGGED).items():
     register(_name, _task)
 register("cartpole-classic", ClassicCartpole())
-register("go2-joystick", Joystick(robot=GO2))

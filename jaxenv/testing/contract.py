@@ -119,7 +119,8 @@ def _traced_afresh(env: Env, state: State, action: jax.Array) -> tuple[str, list
         start = hooks.begin(task, env._layers.engine.scene, state.key, state.key, state.persistent)
         stepping = hooks.control(task, now, action), hooks.advance(task, now, now, state.key)
         scoring = hooks.terminated(task, now), hooks.raw_terms(task, now, now)
-        return start, stepping, scoring, hooks.observe(task, now, state.key)
+        pushed = hooks.disturbed(task, env._layers.engine.scene, now)
+        return start, stepping, pushed, scoring, hooks.observe(task, now, state.key)
 
     program = jax.make_jaxpr(run_hooks)(state, action)
     return str(program), [

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
+from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import Goal, SuiteTask
-from jaxenv.tasks.draws import uniforms
 from jaxenv.tasks.tolerance import tolerance
 
 _MOUTH_RADIUS, _TARGET_RADIUS = 0.005, 0.04

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
+from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
@@ -13,7 +14,6 @@ from jaxenv.physics import build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import Goal, SuiteTask
 from jaxenv.tasks.control.parts import Link
-from jaxenv.tasks.draws import uniforms
 
 _REACH = 0.12  # from joint to joint, and on to the fingertip
 _FINGER_RADIUS = 0.01

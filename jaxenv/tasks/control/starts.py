@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.tasks.draws import uniforms
+from jaxenv.core.draws import uniforms
 
 POOL_SIZE = 4096
 

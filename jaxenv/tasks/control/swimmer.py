@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import mujoco
 
 from jaxenv.core.config import check_count
+from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
@@ -12,7 +13,6 @@ from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import Goal, SuiteTask
 from jaxenv.tasks.control.parts import Link
-from jaxenv.tasks.draws import uniforms
 from jaxenv.tasks.tolerance import tolerance
 
 _HEIGHT = 0.05

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _COUNTER_STRIDE = np.uint32(0x2545F491)  # odd, and no multiple of the stride between a state's keys
+_KEY_FACTOR = np.uint32(0x915F77F5)  # odd, so that no two keys merge
 
 
 def uniforms(key: jax.Array, *ranges: tuple[Any, ...]) -> list[jax.Array]:
@@ -26,6 +27,14 @@ def uniforms(key: jax.Array, *ranges: tuple[Any, ...]) -> list[jax.Array]:
         draws.append(low + (high - low) * ((bits >> 8).astype(float) / 2**24))
         drawn += len(counters)
     return draws
+
+
+def subkeys(key: jax.Array, count: int) -> list[jax.Array]:
+    """Distinct keys, for draws that are independent. They are not hashed: the draws do that."""
+    words, impl = jax.random.key_data(key), jax.random.key_impl(key)
+    # The product keeps the second key of the first from being the first key of the second.
+    offsets = np.arange(1, count + 1, dtype=np.uint32) * _COUNTER_STRIDE
+    return [jax.random.wrap_key_data(words * _KEY_FACTOR + x, impl=impl) for x in offsets]
 
 
 def _avalanche(x: jax.Array) -> jax.Array:

@@ -1,0 +1,78 @@
+"""A run's policy as ONNX, with a manifest."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.files import PathLike, writable_folder, write_file
+from jaxenv.learn import manifest
+from jaxenv.learn.run import Run
+from jaxenv.transforms.autoreset import autoreset
+from jaxenv.transforms.rollout import rollout
+
+TOLERANCE = 1e-5
+POLICY_FILE, MANIFEST_FILE = "policy.onnx", "manifest.json"
+
+_ENVS, _STEPS = 8, 64
+
+
+def export(run: Run, out: PathLike) -> Path:
+    """Writes `policy.onnx` and `manifest.json`, and returns their folder.
+
+    The model takes raw observations, and gives the policy's mean action, clipped to [-1, 1].
+    Nothing is written unless onnxruntime matches JAX to 1e-5 on 512 of the policy's own steps.
+
+    Args:
+        run: from `train`, `load_run` or `load_pretrained`.
+        out: a folder that has neither file yet.
+    """
+    if not isinstance(run, Run):
+        raise TypeError(f"export takes a Run, such as jaxenv.load_run gives, not {run!r}.")
+    try:
+        import onnxruntime
+
+        from jaxenv.learn.onnx_graph import head_of, onnx_model
+    except ImportError as error:
+        raise RuntimeError("Exporting needs two packages: pip install onnx onnxruntime") from error
+    folder = Path(out).expanduser()
+    _refuse_existing(folder)
+
+    policy = run.policy.replace(deterministic=True)
+    obs_key = head_of(policy).obs_key
+    model = onnx_model(policy, run.env.action_size).SerializeToString()
+    key, env = jax.random.key(0), autoreset(run.env)
+    state, steps = rollout(env, policy, key, num_envs=_ENVS, num_steps=_STEPS)
+    obs = np.concatenate(steps.obs[obs_key]).astype(np.float32)
+    with jax.default_matmul_precision("highest"):
+        expected = jnp.clip(jax.jit(policy.__call__)({obs_key: obs}), -1, 1)
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    error = float(np.abs(session.run(None, {"obs": obs})[0] - expected).max())
+    if not error <= TOLERANCE:
+        raise ArithmeticError(
+            f"onnxruntime's actions differ from JAX's by {error:.2g}, over {TOLERANCE:g}, so "
+            "nothing was written. Try the run's other checkpoint."
+        )
+
+    table = manifest.describe(run, obs_key, jax.tree.map(lambda x: x[0], state))
+    table["policy"] = {"sha256": hashlib.sha256(model).hexdigest(), "largest_error": error}
+    _write(folder, model, table)
+    return folder
+
+
+def _refuse_existing(folder: Path) -> None:
+    for name in (POLICY_FILE, MANIFEST_FILE):
+        if (folder / name).exists():
+            raise FileExistsError(f"{str(folder / name)!r} exists. Choose another folder.")
+
+
+def _write(folder: Path, model: bytes, table: dict[str, Any]) -> None:
+    """The manifest comes last, so a folder that has one is whole."""
+    text = json.dumps(table, indent=2) + "\n"
+    writable_folder(folder)
+    write_file(folder / POLICY_FILE, lambda scratch: scratch.write_bytes(model), "refuse")
+    write_file(folder / MANIFEST_FILE, lambda scratch: scratch.write_text(text), "refuse")

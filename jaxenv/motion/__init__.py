@@ -1,0 +1,1 @@
+"""Motion clips: users' files, a generated routine, and what a tracking task derives from them."""

@@ -1,0 +1,137 @@
+"""An episode's model values, drawn from the nominal model for parts that are selected by name."""
+
+import fnmatch
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from jaxenv.core.config import check_range
+from jaxenv.core.draws import subkeys, uniforms
+from jaxenv.physics.names import check_name, check_names
+
+Randomization = Mapping[str, Mapping[str, tuple[float, float]]]
+"""Ranges by quantity and then by selector."""
+
+
+class _Quantity(NamedTuple):
+    part: str
+    draws_per_part: int = 1
+
+
+_QUANTITIES = {
+    "mass": _Quantity("body"),
+    "centre_of_mass": _Quantity("body", 3),
+    "friction": _Quantity("geom"),
+    "gains": _Quantity("actuator", 2),
+    "damping": _Quantity("joint"),
+    "armature": _Quantity("joint"),
+}
+
+
+def randomize(model: mujoco.MjModel, key: jax.Array, ranges: Randomization) -> dict[str, jax.Array]:
+    """What a task's `randomize` returns, for ranges such as `{"mass": {"*_calf": (0.8, 1.2)}}`.
+
+    A selector is a part's name, or a pattern with `*`, `?` and `[]`. Each selected part gets a
+    uniform draw of its own, and where selectors overlap, their draws compound.
+
+    Args:
+        model: the nominal model, `self.model` in a hook.
+        key: the source of the draws.
+        ranges: for any of these quantities, ranges by selector.
+            "mass": a factor on bodies' mass and inertia.
+            "centre_of_mass": a shift of bodies' along each axis, in m.
+            "friction": a factor on geoms' sliding friction; one draw for all of a selector's.
+            "gains": factors on actuators' stiffness or gain, and on their damping.
+            "damping", "armature": a factor on joints'.
+    """
+    check_randomization(ranges)
+    keys = dict(zip(_QUANTITIES, subkeys(key, len(_QUANTITIES)), strict=True))
+    values = {}
+    for quantity, selectors in ranges.items():
+        if selectors:
+            values |= _fields(model, quantity, selectors, keys[quantity])
+    return values
+
+
+def check_randomization(ranges: Randomization) -> None:
+    check_names("quantity to randomise", ranges, _QUANTITIES)
+    for quantity, selectors in ranges.items():
+        for pattern, bounds in selectors.items():
+            least = -np.inf if quantity == "centre_of_mass" else 0
+            check_range(f"The {quantity} of {pattern!r}", bounds, least)
+
+
+def _fields(
+    model: mujoco.MjModel,
+    quantity: str,
+    selectors: Mapping[str, tuple[float, float]],
+    key: jax.Array,
+) -> dict[str, jax.Array]:
+    part, width = _QUANTITIES[quantity]
+    patterns = sorted(selectors)
+    masks = [_selected(model, part, pattern) for pattern in patterns]
+    shape = () if quantity == "friction" else (len(masks[0]), width)
+    draws = uniforms(key, *((*selectors[pattern], shape) for pattern in patterns))
+
+    def combined(masks: list[np.ndarray]) -> jax.Array:
+        neutral, join = (0, jnp.sum) if quantity == "centre_of_mass" else (1, jnp.prod)
+        layers = [jnp.where(m[:, None], x, neutral) for m, x in zip(masks, draws, strict=True)]
+        return join(jnp.stack(layers), axis=0)
+
+    drawn = combined(masks)
+    if quantity == "centre_of_mass":
+        return {"body_ipos": model.body_ipos + drawn}
+    if quantity == "mass":
+        return {
+            "body_mass": model.body_mass * drawn[:, 0],
+            "body_inertia": model.body_inertia * drawn,
+        }
+    if quantity == "gains":
+        return {
+            "actuator_gainprm": model.actuator_gainprm[:, :1] * drawn[:, :1],
+            "actuator_biasprm": model.actuator_biasprm[:, :3] * drawn[:, np.array([0, 0, 1])],
+        }
+    if quantity == "friction":
+        for pattern, mask in zip(patterns, masks, strict=True):
+            _check_friction_reaches(model, pattern, mask)
+        fields = {"geom_friction": model.geom_friction * jnp.where(np.arange(3) < 1, drawn, 1)}
+        if (model.pair_dim > 1).any():  # an explicit pair ignores its geoms' friction
+            drawn = combined([mask[model.pair_geom1] | mask[model.pair_geom2] for mask in masks])
+            fields["pair_friction"] = model.pair_friction * jnp.where(np.arange(5) < 2, drawn, 1)
+        return fields
+    field = f"dof_{quantity}"
+    return {field: getattr(model, field) * drawn[model.dof_jntid, 0]}
+
+
+def _selected(model: mujoco.MjModel, part: str, pattern: str) -> np.ndarray:
+    """Which of the model's parts match. "*" takes in those without a name, but not the world."""
+    count = getattr(model, {"joint": "njnt", "actuator": "nu"}.get(part, f"n{part}"))
+    names = [getattr(model, part)(index).name for index in range(count)]
+    mask = np.array([name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names], bool)
+    if part == "body":
+        mask[0], names = False, names[1:]
+    if not mask.any():
+        try:
+            check_name(part, pattern, set(names) - {""})
+        except ValueError as error:
+            raise ValueError(f"The selector {pattern!r} matches no {part}. {error}") from None
+    return mask
+
+
+def _check_friction_reaches(model: mujoco.MjModel, pattern: str, mask: np.ndarray) -> None:
+    """A contact takes the friction of the geom with priority, or else the larger of the two."""
+    collide = (model.geom_contype[:, None] & model.geom_conaffinity) > 0
+    bodies = model.body_weldid[model.geom_bodyid]
+    collide = (collide | collide.T) & (bodies[:, None] != bodies)
+    lead = model.geom_priority[:, None] - model.geom_priority
+    grips = (model.geom_condim > 1) | ((lead == 0) & (model.geom_condim[:, None] > 1))
+    for own, other in np.argwhere(collide & grips & (lead <= 0) & mask[:, None] & ~mask)[:1]:
+        first, second = (repr(model.geom(geom).name or int(geom)) for geom in (own, other))
+        raise ValueError(
+            f"The friction of {pattern!r} would not reach the contact of the geoms {first} and "
+            f"{second}. Select both with one pattern, or give {first} a higher priority."
+        )

@@ -1,0 +1,53 @@
+"""The legged tasks by name: each robot's settings for the tasks that all robots share."""
+
+from typing import Any
+
+from jaxenv.core.task import Task
+from jaxenv.robots import ANYMAL_C, G1, GO1, GO2
+from jaxenv.tasks.locomotion.joystick import Joystick
+from jaxenv.tasks.locomotion.navigate import Navigate
+from jaxenv.tasks.locomotion.track import Track
+
+_WALKERS: dict[str, dict[str, Any]] = {
+    "go1": {"robot": GO1},
+    "go2": {"robot": GO2},
+    "anymal": {"robot": ANYMAL_C, "action_scale": 0.5, "gait_frequency": 1.6, "swing_height": 0.1},
+    "g1": {
+        "robot": G1,
+        "gait_frequency": 1.4,
+        "swing_share": 0.42,
+        "swing_height": 0.08,
+        "fall_tilt": 0.8,
+        "fall_height": 0.65,
+        "push_speed": (0.1, 0.4),
+        "weights": {"gait": 1.5, "foot_height": -1.0, "height": -10.0, "pose": -0.06, "alive": 1.0},
+    },
+}
+_BUMPS = {"g1": (0.01, 0.02, 0.035, 0.05)}
+_QUADRUPED_BUMPS = (0.02, 0.04, 0.06, 0.08, 0.1)
+_G1_LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
+_G1_LINKS = tuple(f"{side}_{part}_link" for side in ("left", "right") for part in _G1_LIMBS)
+
+LEGGED: dict[str, Task] = {
+    "anymal-navigate": Navigate(**_WALKERS["anymal"]),
+    "g1-track": Track(robot=G1, links=("pelvis", "torso_link", *_G1_LINKS)),
+    "go1-stairs": Joystick(
+        robot=GO1,
+        terrain="stairs",
+        terrain_heights=(0.02, 0.04, 0.06, 0.08, 0.1),
+        height_scan=True,
+        episode_length=750,
+        action_scale=0.8,
+        forward_speed=(0.3, 0.8),
+        sideways_speed=(-0.1, 0.1),
+        yaw_rate=(-0.15, 0.15),
+        stand_probability=0.05,
+        swing_height=0.08,
+        weights={"tilt": -1.0, "pose": -0.05, "bounce": -0.3},
+    ),
+}
+for _name, _settings in _WALKERS.items():
+    LEGGED[f"{_name}-joystick"] = Joystick(**_settings)
+    LEGGED[f"{_name}-joystick-rough"] = Joystick(
+        **_settings, terrain="rough", terrain_heights=_BUMPS.get(_name, _QUADRUPED_BUMPS)
+    )

@@ -1,0 +1,185 @@
+"""What all legged tasks share: a robot on position servos, and the sim-to-real kit wired to it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax.core import FrozenDict
+
+from jaxenv.core.config import check_ranges
+from jaxenv.core.draws import subkeys
+from jaxenv.core.task import Interface, Task, Values
+from jaxenv.core.tree import Struct
+from jaxenv.core.view import View
+from jaxenv.physics import Reading
+from jaxenv.robots.description import Robot
+from jaxenv.robots.scene import build_scene
+from jaxenv.sim2real import Delay, Push, randomize, with_noise
+from jaxenv.sim2real.buffers import Range
+from jaxenv.sim2real.randomization import Randomization, check_randomization
+
+Parts = dict[str, jax.Array]
+
+_RANDOMIZATION = {
+    "mass": {"*": (0.85, 1.15)},
+    "centre_of_mass": {"*": (-0.01, 0.01)},
+    "friction": {"*": (0.5, 1.25)},
+    "gains": {"*": (0.9, 1.1)},
+    "damping": {"*": (0.8, 1.2)},
+    "armature": {"*": (0.9, 1.2)},
+}
+_NOISE = {"angular_velocity": 0.2, "up": 0.05, "joint_offsets": 0.02, "joint_velocities": 0.5}
+
+
+class Legged(Task):
+    """A base for tasks whose actions are a robot's joint targets.
+
+    Attributes:
+        robot: the robot's description.
+        timestep: the physics step, in s.
+        action_scale: how far an action of 1 moves the target of a joint of mobility 1, in rad.
+        randomization: ranges for `jaxenv.sim2real.randomize`, drawn per episode.
+        noise: by part of the policy's observation, the half-width of uniform noise.
+        action_delay, observation_delay: ranges of control steps, drawn per episode. The second
+            delays what the robot senses of itself, and not its commands.
+        push_interval: the range of times between pushes to the base, in s.
+        push_speed: the range of a push's change of velocity, in m/s.
+        playback: turns noise, pushes and randomisation off, and takes the shortest delays.
+    """
+
+    robot: Robot
+    timestep: float = 0.005
+    substeps: int = 4
+    action_scale: float = 0.6
+    randomization: Randomization = FrozenDict(_RANDOMIZATION)
+    noise: Mapping[str, float] = FrozenDict(_NOISE)
+    action_delay: tuple[int, int] = (0, 1)
+    observation_delay: tuple[int, int] = (0, 0)
+    push_interval: Range = (4.0, 10.0)
+    push_speed: Range = (0.1, 0.6)
+    playback: bool = False
+
+    class Buffers(Struct):
+        last_action: jax.Array  # (joints,)
+        actions: Delay
+        senses: Delay
+        push: Push
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, "action_delay", "observation_delay", "push_interval", "push_speed")
+        check_randomization(self.randomization)
+
+    def scene(self) -> mujoco.MjSpec:
+        return build_scene(self.robot, self.timestep)
+
+    def readings(self) -> dict[str, Reading]:
+        return {
+            "up": Reading("framezaxis", body="world", relative_to="imu"),
+            "linear_velocity": Reading("velocimeter", site="imu"),
+            "angular_velocity": Reading("gyro", site="imu"),
+            "torque": Reading("actuatorfrc", actuator=self.robot.joint_names),
+        }
+
+    def randomize(self, key: jax.Array, persistent: Any) -> Values:
+        drawn = randomize(self.model, key, self.randomization)
+        if not self.playback:
+            return drawn
+        # The same fields, so that a state can move between training and playback.
+        return {name: getattr(self.model, name)[..., : x.shape[-1]] for name, x in drawn.items()}
+
+    def control(self, before: View, action: jax.Array) -> jax.Array:
+        return self._idle_targets(before) + self._reach * before.buffers.actions.delayed(action)
+
+    def disturb(self, before: View) -> Values | None:
+        return None if self.playback else {"root": before.buffers.push.qvel}
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        buffers = now.buffers
+        return buffers.replace(
+            last_action=now.action,
+            actions=buffers.actions.after(now.action),
+            senses=buffers.senses.after(joined(self._senses(before))),
+            push=buffers.push.tick(self.dt, Push.draw(key, self.push_interval, self.push_speed)),
+        )
+
+    def observe(self, now: View, key: jax.Array) -> Values:
+        senses, orders = self._senses(now), self._orders(now)
+        late = jnp.split(
+            now.buffers.senses.delayed(joined(senses)),
+            np.cumsum([part.size for part in senses.values()])[:-1],
+        )
+        seen = dict(zip(senses, late, strict=True)) | orders
+        noisy = with_noise(key, seen, self.noise)
+        return {
+            "policy": joined(seen if self.playback else noisy),
+            "critic": joined(senses | orders | self._privileged(now)),
+        }
+
+    def interface(self, now: View) -> Interface:
+        return Interface(
+            observation=self._senses(now) | self._orders(now),
+            action_offset=self.robot.home,
+            action_scale=self._reach,
+            constants={"home": self.robot.home, "standing_height": self.robot.height},
+        )
+
+    @property
+    def _reach(self) -> jax.Array:
+        return self.action_scale * jnp.asarray(self.robot.mobility)
+
+    def _first_buffers(self, key: jax.Array) -> dict[str, Any]:
+        action_key, sense_key, push_key = subkeys(key, 3)
+        idle = jnp.zeros(self.action_size)
+        actions = Delay.filled(action_key, self.action_delay, idle)
+        senses = Delay.empty(sense_key, self.observation_delay, 6 + 2 * self.action_size)
+        if self.playback:
+            actions = actions.replace(steps=jnp.int32(self.action_delay[0]))
+            senses = senses.replace(steps=jnp.int32(self.observation_delay[0]))
+        push = Push.draw(push_key, self.push_interval, self.push_speed)
+        return {"last_action": idle, "actions": actions, "senses": senses, "push": push}
+
+    def _idle_targets(self, before: View) -> jax.Array:
+        """The joints' targets under a zero action."""
+        return jnp.asarray(self.robot.home)
+
+    def _senses(self, now: View) -> Parts:
+        """What an IMU and the joints' encoders give."""
+        return {
+            "angular_velocity": now["angular_velocity"],
+            "up": now["up"],
+            "joint_offsets": now.joint_pos(self.robot.joint_names) - self.robot.home,
+            "joint_velocities": now.joint_vel(self.robot.joint_names),
+        }
+
+    def _orders(self, now: View) -> Parts:
+        """The rest of the policy's observation, which is never late."""
+        return {"last_action": now.buffers.last_action}
+
+    def _privileged(self, now: View) -> Parts:
+        """What only the critic sees."""
+        params, model = now.model_params, self.model
+        sole = model.geom(self.robot.soles[0]).id
+        return {
+            "linear_velocity": now["linear_velocity"],
+            "mass": jnp.sum(params.get("body_mass", model.body_mass)),
+            "friction": jnp.asarray(params.get("geom_friction", model.geom_friction)[sole, 0]),
+            "action_delay": now.buffers.actions.steps,
+        }
+
+    def _effort_terms(self, before: View, now: View) -> Parts:
+        return {
+            "torque": squared(now["torque"] / self.model.actuator_forcerange[:, 1]),
+            "action_rate": squared(now.action - before.buffers.last_action),
+        }
+
+
+def joined(parts: Mapping[str, jax.Array]) -> jax.Array:
+    return jnp.hstack([jnp.ravel(part) for part in parts.values()]).astype(float)
+
+
+def squared(x: jax.Array) -> jax.Array:
+    return jnp.sum(x**2)

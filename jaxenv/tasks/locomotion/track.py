@@ -1,0 +1,236 @@
+"""Track a motion clip with the whole body. The terms follow BeyondMimic (Liao et al., 2025)."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax.core import FrozenDict
+
+from jaxenv.core.draws import subkeys, uniforms
+from jaxenv.core.marker import Marker
+from jaxenv.core.task import Interface, Values
+from jaxenv.core.view import Start, View
+from jaxenv.motion.clip import Clip, Frames, frames_of
+from jaxenv.motion.files import read_clip
+from jaxenv.motion.routine import routine
+from jaxenv.physics import Reading
+from jaxenv.robots import G1
+from jaxenv.sim2real.buffers import Range
+from jaxenv.tasks.locomotion import frames
+from jaxenv.tasks.locomotion.failures import Failures
+from jaxenv.tasks.locomotion.legged import Legged, Parts
+
+_WEIGHTS = {
+    "base_position": 0.5,
+    "base_rotation": 0.5,
+    "link_positions": 1.5,
+    "link_rotations": 1.0,
+    "link_velocities": 1.0,
+    "torque": -0.03,
+    "action_rate": -0.02,
+}
+# The error at which each tracking term falls to 1/e, in m, rad and m/s.
+_WIDTHS = {
+    "base_position": 0.3,
+    "base_rotation": 0.4,
+    "link_positions": 0.15,
+    "link_rotations": 0.4,
+    "link_velocities": 0.7,
+}
+
+
+class Track(Legged):
+    """Follow a motion clip with the whole body. Actions move the targets from the clip's angles.
+
+    Attributes:
+        links: the links that are compared with the clip's, the base first.
+        motion: a CSV or NPZ file; by default a routine that is generated for the G1.
+        motion_fps: the frame rate of a file that does not store it.
+        start_time: the place in the clip at which to start, in s, in place of draws. Playback
+            starts at 0 unless this is set.
+        lost_height: the error in any link's height that ends the episode, in m.
+        lost_tilt: the error in the base's tilt that ends it, in rad.
+    """
+
+    links: tuple[str, ...]
+    weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
+    action_scale: float = 0.7
+    push_speed: Range = (0.05, 0.3)
+    motion: str | None = None
+    motion_fps: float | None = None
+    start_time: float | None = None
+    lost_height: float = 0.25
+    lost_tilt: float = 0.8
+
+    class Buffers(Legged.Buffers):
+        frame: jax.Array  # () the clip's frame that the robot should now be in
+
+    def __post_init__(self) -> None:
+        if isinstance(self.motion, str | Path):  # so that a run finds it from any folder
+            vars(self)["motion"] = str(Path(self.motion).expanduser().absolute())
+        super().__post_init__()
+
+    @property
+    def clip(self) -> Frames:
+        """The motion, at one frame for each control step."""
+        return _frames(self.model, self.dt, self.links)
+
+    def scene(self) -> mujoco.MjSpec:
+        spec = super().scene()
+        if self.motion is not None:
+            clip = read_clip(Path(self.motion), self.motion_fps, spec.compile())
+        elif self.motion_fps is not None or self.robot != G1:
+            raise ValueError(
+                "Give a file as motion: the built-in clip is the G1's, at its own rate."
+            )
+        else:
+            clip = routine()
+        qpos = clip.resampled(1 / (self.timestep * self.substeps)).qpos
+        if len(qpos) < 2:
+            raise ValueError(f"The motion lasts {clip.duration:g} s, less than one control step.")
+        # In the model, so that envs with different clips never share a compiled program.
+        spec.add_numeric(name="clip", size=qpos.size, data=qpos.ravel())
+        return spec
+
+    def readings(self) -> dict[str, Reading]:
+        if self.links[:1] != (self.robot.base,):
+            raise ValueError(f"links must begin with the robot's base, {self.robot.base!r}.")
+        return super().readings() | {
+            "link_position": Reading("framepos", body=self.links),
+            "link_quat": Reading("framequat", body=self.links),
+            "link_velocity": Reading("framelinvel", body=self.links),
+        }
+
+    def first_persistent(self, key: jax.Array) -> Failures:
+        return Failures.none(self._last_frame)
+
+    def next_persistent(self, now: View) -> Failures:
+        frame = now.buffers.frame
+        has_failed = now.terminated & ((frame < self._last_frame) | self._is_lost(now))
+        return now.persistent.after(frame, self._last_frame, has_failed)
+
+    def begin(self, key: jax.Array, persistent: Failures) -> Start:
+        frame_key, pose_key, kit_key = subkeys(key, 3)
+        frame = self._first_frame(frame_key, persistent)
+        target, mobility = self._target(frame), self.robot.mobility
+        bends, push = uniforms(pose_key, (-0.05, 0.05, mobility.shape), (-0.15, 0.15, (6,)))
+        rise = np.array([0, 0, 0.01, 0, 0, 0, 0])  # clear of the floor, though the joints are bent
+        noise = 0 if self.playback else 1
+        return Start(
+            qpos=target.qpos + noise * jnp.hstack([rise, mobility * bends]),
+            qvel=target.qvel.at[:6].add(noise * push),
+            buffers=self.Buffers(**self._first_buffers(kit_key), frame=frame),
+        )
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        return super().advance(before, now, key).replace(frame=now.buffers.frame + 1)
+
+    def terminated(self, now: View) -> jax.Array:
+        """At the clip's end, or on losing it: a link's height or the base's tilt is too far off."""
+        return self._is_lost(now) | (now.buffers.frame >= self._last_frame)
+
+    def reward_terms(self, before: View, now: View) -> Values:
+        return self._effort_terms(before, now) | {
+            name: jnp.exp(-jnp.mean(jnp.sum(error**2, axis=-1)) / _WIDTHS[name] ** 2)
+            for name, error in self._errors(now).items()
+        }
+
+    def metrics(self, before: View, now: View) -> Values:
+        errors, angles = self._errors(now), self._target(now.buffers.frame).qpos[7:]
+        has_ended = now.terminated | (now.steps >= self.episode_length)
+        return {
+            "success": has_ended & ~self._is_lost(now),
+            "base_error": jnp.linalg.norm(errors["base_position"]),
+            "link_error": jnp.linalg.norm(errors["link_positions"], axis=-1).mean(),
+            "joint_error": jnp.abs(now.joint_pos(self.robot.joint_names) - angles).mean(),
+        }
+
+    def markers(self, buffers: Buffers) -> list[Marker]:
+        """Where the clip has the links."""
+        return [Marker.sphere(place, 0.025) for place in self._target(buffers.frame).link_position]
+
+    def interface(self, now: View) -> Interface:
+        return dataclasses.replace(super().interface(now), action_offset="clip_angles")
+
+    @property
+    def _last_frame(self) -> int:
+        return len(self.clip.qpos) - 1
+
+    def _first_frame(self, key: jax.Array, failures: Failures) -> jax.Array:
+        if self.start_time is None:
+            return jnp.int32(0) if self.playback else failures.draw(key, self._last_frame)
+        duration = self._last_frame * self.dt
+        if not isinstance(self.start_time, jax.core.Tracer) and not 0 <= self.start_time < duration:
+            raise ValueError(f"start_time must be within the clip's {duration:g} s.")
+        return jnp.clip(jnp.round(self.start_time / self.dt), 0, self._last_frame - 1).astype(
+            "int32"
+        )
+
+    def _target(self, frame: jax.Array) -> Any:
+        return jax.tree.map(
+            lambda rows: jnp.take(rows, frame, 0, mode="clip").astype(float), self.clip
+        )
+
+    def _idle_targets(self, before: View) -> jax.Array:
+        return self._target(before.buffers.frame + 1).qpos[7:]
+
+    def _orders(self, now: View) -> Parts:
+        """The frame to reach by the next step."""
+        target, quat = self._target(now.buffers.frame + 1), now["link_quat"][0]
+        return super()._orders(now) | {
+            "clip_angles": target.qpos[7:],
+            "clip_joint_velocities": target.qvel[6:],
+            "clip_rotation": frames.rotation_between(quat, target.qpos[3:7]),
+            "clip_velocity": frames.rotated(target.qvel[:3], frames.inverse(quat)),
+            "clip_height": target.qpos[2:3],
+        }
+
+    def _privileged(self, now: View) -> Parts:
+        errors, back = self._errors(now), frames.inverse(now["link_quat"][0])
+        return super()._privileged(now) | {
+            "base_error": frames.rotated(errors["base_position"], back),
+            "link_errors": frames.rotated(errors["link_positions"], back),
+            "frames_left": jnp.minimum(self._last_frame - now.buffers.frame, 200),
+        }
+
+    def _errors(self, now: View) -> Parts:
+        """Links are compared after the clip is moved to the robot's place and heading."""
+        target, positions, quats = (
+            self._target(now.buffers.frame),
+            now["link_position"],
+            now["link_quat"],
+        )
+        base, shift = (
+            target.link_position[0],
+            frames.product(quats[0], frames.inverse(target.link_quat[0])),
+        )
+        turn, level = frames.facing(frames.heading_of(shift)), np.array([1, 1, 0])
+        moved = frames.rotated(target.link_position - level * base, turn) + level * positions[0]
+        return {
+            "base_position": base - positions[0],
+            "base_rotation": frames.rotation_between(quats[0], target.link_quat[0]),
+            "link_positions": moved - positions,
+            "link_rotations": frames.rotation_between(
+                quats, frames.product(turn, target.link_quat)
+            ),
+            "link_velocities": target.link_velocity - now["link_velocity"],
+        }
+
+    def _is_lost(self, now: View) -> jax.Array:
+        target = self._target(now.buffers.frame)
+        up = frames.rotated(jnp.array([0.0, 0, 1]), frames.inverse(target.link_quat[0]))
+        heights = jnp.abs(target.link_position[:, 2] - now["link_position"][:, 2])
+        return (heights.max() > self.lost_height) | (
+            jnp.sum(up * now["up"]) < jnp.cos(self.lost_tilt)
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def _frames(model: mujoco.MjModel, dt: float, links: tuple[str, ...]) -> Frames:
+    return frames_of(model, Clip(model.numeric("clip").data.reshape(-1, model.nq), 1 / dt), links)

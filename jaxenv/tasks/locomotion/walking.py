@@ -1,0 +1,237 @@
+"""Walking at a commanded velocity over terrain. Subclasses say where the commands come from."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax.core import FrozenDict
+
+from jaxenv.core.draws import subkeys, uniforms
+from jaxenv.core.task import Interface, Values
+from jaxenv.core.view import Start, View
+from jaxenv.physics import Reading
+from jaxenv.sim2real import Command, GaitClock
+from jaxenv.tasks.locomotion.curriculum import Curriculum, Progress
+from jaxenv.tasks.locomotion.frames import facing, heading_of, turned
+from jaxenv.tasks.locomotion.legged import Legged, Parts, squared
+from jaxenv.tasks.locomotion.terrain import Kind, Terrain, make_terrain
+
+_WEIGHTS = {
+    "track_velocity": 1.5,
+    "track_yaw_rate": 0.75,
+    "gait": 0.5,
+    "foot_height": -0.4,
+    "air_time": 2.0,
+    "height": -2.5,
+    "tilt": -5.0,
+    "bounce": -0.5,
+    "wobble": -0.03,
+    "pose": -0.1,
+    "torque": -0.06,
+    "action_rate": -0.01,
+    "alive": 0.2,
+    "fall": -10.0,
+}
+# In units of the robot's height: the scan's points, and those round a foot that it must clear.
+_SCAN = np.mgrid[-4:7, -1:2].reshape(2, -1).T * (1 / 3, 1 / 2)
+_TOES = np.array([(-0.2, 0), (0, 0), (0.2, 0)])
+
+
+class Walking(Legged):
+    """A base for tasks that follow `buffers.command`, in step with a gait clock.
+
+    Attributes:
+        terrain: "flat", "rough" or "stairs".
+        terrain_heights: for each level, the highest bump or one step's rise, in m.
+        terrain_seed: decides the bumps and the treads.
+        terrain_level: keeps every episode on this level, in place of the curriculum.
+        height_scan: whether the policy sees the ground's height at 33 points round the base.
+        tracking_width: the error at which a tracking term falls to 1/e, in m/s or rad/s.
+        gait_frequency: gait cycles per second.
+        swing_share: the share of a cycle that a foot should spend in the air.
+        swing_height: how high a foot should lift, in m.
+        fall_tilt: the base's tilt that ends the episode, in rad.
+        fall_height: the share of its standing height below which the base ends the episode.
+    """
+
+    weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
+    terrain: Kind = "flat"
+    terrain_heights: tuple[float, ...] = ()
+    terrain_seed: int = 0
+    terrain_level: int | None = None
+    height_scan: bool = False
+    tracking_width: float = 0.4
+    gait_frequency: float = 2.0
+    swing_share: float = 0.5
+    swing_height: float = 0.07
+    fall_tilt: float = 1.0
+    fall_height: float = 0.3
+
+    class Buffers(Legged.Buffers):
+        command: Command
+        clock: GaitClock
+        air_time: jax.Array  # (feet,) seconds since each foot touched the ground
+        progress: Progress
+
+    @property
+    def ground(self) -> Terrain:
+        """The terrain: `ground.height(xy)` is its height in m at points (..., 2) in the world."""
+        return make_terrain(self.terrain, self.terrain_heights, self.terrain_seed)
+
+    def scene(self) -> mujoco.MjSpec:
+        spec = super().scene()
+        self.ground.add_to(spec)
+        return spec
+
+    def readings(self) -> dict[str, Reading]:
+        return super().readings() | {
+            "foot_position": Reading("framepos", geom=self.robot.soles),
+            "foot_contacts": Reading("contact", geom=self.robot.soles),
+            "fall_contacts": Reading("contact", geom=self.robot.fall_shapes),
+        }
+
+    def first_persistent(self, key: jax.Array) -> Curriculum | None:
+        levels = len(self.terrain_heights)
+        if self.terrain_level not in (None, *range(levels)):
+            raise ValueError(
+                f"terrain_level counts from 0 among the {levels} terrain_heights, so it cannot "
+                f"be {self.terrain_level}."
+            )
+        return Curriculum.first(key, levels, self.terrain_level) if levels else None
+
+    def next_persistent(self, now: View) -> Curriculum | None:
+        if now.persistent is None or self.terrain_level is not None:
+            return now.persistent
+        return now.persistent.after(now.buffers.progress, now.terminated, len(self.terrain_heights))
+
+    def begin(self, key: jax.Array, persistent: Curriculum | None) -> Start:
+        robot, (place_key, pose_key, kit_key, command_key) = self.robot, subkeys(key, 4)
+        level = persistent.level if persistent else jnp.zeros((), int)
+        place, heading = self.ground.spawn(place_key, level)
+        bends, push, phase = uniforms(
+            pose_key, (-0.1, 0.1, robot.home.shape), (-0.3, 0.3, (6,)), (0.0, 1.0)
+        )
+        clear_of_ground = 0.03 + 1.04 * robot.height
+        root = jnp.hstack([place + np.array([0, 0, clear_of_ground]), facing(heading)])
+        angles = robot.home + robot.mobility * bends
+        return Start(
+            qpos={"root": root, **dict(zip(robot.joint_names, angles, strict=True))},
+            qvel={"root": push},
+            buffers=self.Buffers(
+                **self._first_buffers(kit_key),
+                **self._first_orders(command_key, root),
+                clock=GaitClock(phase),
+                air_time=jnp.zeros(len(robot.feet)),
+                progress=Progress.none(),
+            ),
+        )
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        kit_key, command_key = subkeys(key, 2)
+        buffers = super().advance(before, now, kit_key)
+        asked, reached = buffers.command.velocity[:2], now["linear_velocity"][:2]
+        return buffers.replace(
+            **self._next_orders(command_key, now),
+            clock=buffers.clock.tick(self.dt, self.gait_frequency),
+            air_time=jnp.where(self._touching(now), 0.0, buffers.air_time + self.dt),
+            progress=buffers.progress.after(asked, reached, self.dt),
+        )
+
+    def terminated(self, now: View) -> jax.Array:
+        """On a fall: the trunk touches the ground, or the base tilts or sinks too far."""
+        is_low = self._relative_height(now) < self.fall_height
+        return (now["up"][2] < jnp.cos(self.fall_tilt)) | (now["fall_contacts"] > 0).any() | is_low
+
+    def reward_terms(self, before: View, now: View) -> Values:
+        command, touching = before.buffers.command, self._touching(now)
+        velocity_error, yaw_rate_error = _tracking_errors(command, now)
+        offsets = np.array(self.robot.gait_offsets)
+        lift = now.buffers.clock.lift(offsets, self.swing_share) * command.is_moving
+        lift_error = jnp.clip(self._foot_clearance(now) / self.swing_height - lift, -1.5, 1.5)
+        landed = touching & (before.buffers.air_time > 0) & command.is_moving
+        swing_time = self.swing_share / self.gait_frequency
+        return self._effort_terms(before, now) | {
+            "track_velocity": jnp.exp(-squared(velocity_error / self.tracking_width)),
+            "track_yaw_rate": jnp.exp(-squared(yaw_rate_error / self.tracking_width)),
+            "gait": jnp.mean(touching == (lift == 0)),
+            "foot_height": jnp.mean(lift_error**2),
+            # Only steps that are cut short cost anything, so that hopping does not pay.
+            "air_time": jnp.sum(landed * jnp.minimum(before.buffers.air_time - swing_time, 0)),
+            "height": squared(self._relative_height(now) - 1),
+            "tilt": squared(now["up"][:2]),
+            "bounce": squared(now["linear_velocity"][2]),
+            "wobble": squared(now["angular_velocity"][:2]),
+            "pose": squared(self._senses(now)["joint_offsets"] / self.robot.mobility),
+            "alive": ~now.terminated,
+            "fall": now.terminated,
+        }
+
+    def metrics(self, before: View, now: View) -> dict[str, jax.Array]:
+        velocity_error, yaw_rate_error = _tracking_errors(before.buffers.command, now)
+        level = {"terrain_level": now.persistent.level} if now.persistent else {}
+        return level | {
+            "velocity_error": jnp.linalg.norm(velocity_error),
+            "yaw_rate_error": jnp.abs(yaw_rate_error),
+        }
+
+    def interface(self, now: View) -> Interface:
+        interface, constants = super().interface(now), {"gait_frequency": self.gait_frequency}
+        scan = {"scan_points": _SCAN * self.robot.height} if self.height_scan else {}
+        return dataclasses.replace(
+            interface, constants={**interface.constants, **constants, **scan}
+        )
+
+    def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
+        """The buffers "command" and any of a subclass's own, for a base at the pose `root` (7,)."""
+        raise NotImplementedError
+
+    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _orders(self, now: View) -> Parts:
+        command = now.buffers.command
+        orders = {
+            "command": command.velocity,
+            "clock": now.buffers.clock.signal * command.is_moving,
+        }
+        return super()._orders(now) | orders | (self._scan(now) if self.height_scan else {})
+
+    def _privileged(self, now: View) -> Parts:
+        feet = {
+            "height": self._relative_height(now),
+            "foot_clearance": self._foot_clearance(now),
+            "foot_contacts": self._touching(now),
+            "air_time": now.buffers.air_time,
+        }
+        return super()._privileged(now) | feet | (self._scan(now) if self.terrain_heights else {})
+
+    def _scan(self, now: View) -> Parts:
+        root = now.joint_pos("root")
+        points = root[:2] + turned(jnp.asarray(_SCAN * self.robot.height), heading_of(root[3:]))
+        return {"height_scan": root[2] - self.ground.height(points) - self.robot.height}
+
+    def _relative_height(self, now: View) -> jax.Array:
+        """The base's height over the ground under the feet, as a share of its standing height."""
+        ground = self.ground.height(now["foot_position"][:, :2]).mean()
+        return (now.joint_pos("root")[2] - ground) / self.robot.height
+
+    def _touching(self, now: View) -> jax.Array:
+        return (now["foot_contacts"] > 0).reshape(len(self.robot.feet), -1).any(axis=1)
+
+    def _foot_clearance(self, now: View) -> jax.Array:
+        """(feet,) over the ground just before and behind too, so that a step's edge counts."""
+        soles, heading = now["foot_position"], heading_of(now.joint_pos("root")[3:])
+        toes = soles[:, None, :2] + turned(jnp.asarray(_TOES * self.robot.height), heading)
+        radii = np.array([self.model.geom(sole).size[0] for sole in self.robot.soles])
+        clearance = soles[:, 2] - radii - self.ground.height(toes).max(axis=1)
+        return clearance.reshape(len(self.robot.feet), -1).min(axis=1)
+
+
+def _tracking_errors(command: Command, now: View) -> tuple[jax.Array, jax.Array]:
+    """The errors in planar velocity (2,) and yaw rate (), in the base's frame."""
+    planar = now["linear_velocity"][:2] - command.velocity[:2]
+    return planar, now["angular_velocity"][2] - command.velocity[2]
