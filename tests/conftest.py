@@ -1,3 +1,4 @@
+import os
 import signal
 
 import jax
@@ -5,6 +6,19 @@ import pytest
 
 # A shell's background job begins with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Most of the tests' time is XLA's compiling, and its older code generator takes half as long.
+# Later versions may not know the flag, so CI's newest Python tests the generator that users get.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
+
+@pytest.fixture
+def quick_compiles():
+    """For tests that compile much and run little."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,8 @@ import jaxenv
 from jaxenv.core import layers, lifecycle
 from jaxenv.testing import check_task
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 @pytest.mark.parametrize("name", jaxenv.list_tasks())
 def test_every_task_keeps_the_contract(name):

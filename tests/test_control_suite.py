@@ -12,6 +12,8 @@ import jaxenv
 from jaxenv.physics.mjx_model import solver_model
 from jaxenv.tasks import CONTROL_SUITE
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 BATCH = 128
 
 

@@ -17,6 +17,8 @@ from jaxenv.physics.mjx_constants import MassConstants
 from jaxenv.physics.mjx_kinematics import Kinematics
 from jaxenv.physics.scene import MODEL_PARAMS
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 ARM = """
 <mujoco>
   <option timestep="0.004"/>

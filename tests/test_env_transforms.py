@@ -10,6 +10,8 @@ from toys import KEY, Puck, assert_same, batch_reset, puck_x
 
 import jaxenv
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 PUSH = np.ones(1, np.float32)
 
 

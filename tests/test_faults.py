@@ -11,6 +11,8 @@ from toys import KEY, QUIET, Puck, assert_same, small
 import jaxenv
 from jaxenv.learn import algorithms, checkpoints, faults
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 SMALL = small("ppo")
 
 

@@ -12,6 +12,8 @@ from toys import KEY, Puck, assert_same
 
 import jaxenv
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 STILL = np.zeros(1, np.float32)
 
 

@@ -10,6 +10,8 @@ import jaxenv
 from jaxenv.physics.derivatives import reversible
 from jaxenv.testing.bench import one_task_per_model
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 ENVS = 4
 
 

@@ -8,6 +8,8 @@ from toys import KEY, Puck, assert_same, batch_reset, idle
 
 import jaxenv
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 @pytest.fixture(scope="module")
 def env():

@@ -14,6 +14,8 @@ from toys import KEY, TINY, Puck, assert_same, batch_reset, decode
 
 import jaxenv
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 STORED = Path(__file__).parent / "data" / "snapshot-v1.npz"
 
 

@@ -10,6 +10,8 @@ from toys import KEY, Puck, assert_same, batch_reset
 
 import jaxenv
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 STILL = np.zeros(1, np.float32)
 
 

@@ -105,6 +105,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
             "discount": 0.98,
             "entropy_bonus": 0.002,
         },
+        "g1-track": {"total_steps": 8_000_000, "initial_std": 0.3},
     },
     "grpo": {
         "cartpole-balance": _SMALL

@@ -94,6 +94,8 @@ class Track(Legged):
         qpos = clip.resampled(1 / (self.timestep * self.substeps)).qpos
         if len(qpos) < 2:
             raise ValueError(f"The motion lasts {clip.duration:g} s, less than one control step.")
+        if not 0 <= (self.start_time or 0) < clip.duration:
+            raise ValueError(f"start_time must be within the clip's {clip.duration:g} s.")
         # In the model, so that envs with different clips never share a compiled program.
         spec.add_numeric(name="clip", size=qpos.size, data=qpos.ravel())
         return spec
@@ -165,12 +167,7 @@ class Track(Legged):
     def _first_frame(self, key: jax.Array, failures: Failures) -> jax.Array:
         if self.start_time is None:
             return jnp.int32(0) if self.playback else failures.draw(key, self._last_frame)
-        duration = self._last_frame * self.dt
-        if not isinstance(self.start_time, jax.core.Tracer) and not 0 <= self.start_time < duration:
-            raise ValueError(f"start_time must be within the clip's {duration:g} s.")
-        return jnp.clip(jnp.round(self.start_time / self.dt), 0, self._last_frame - 1).astype(
-            "int32"
-        )
+        return jnp.int32(min(round(self.start_time / self.dt), self._last_frame - 1))
 
     def _target(self, frame: jax.Array) -> Any:
         return jax.tree.map(

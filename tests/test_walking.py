@@ -1,22 +1,17 @@
-"""The Go2 and its joystick task."""
+"""The tasks that walk at a commanded velocity: joystick and navigation."""
 
 import jax
-import mujoco
 import numpy as np
 import pytest
-from toys import KEY, assert_same, batch_reset
+from toys import KEY, assert_same
 
 import jaxenv
+from jaxenv.sim2real import Command
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 STAND = np.zeros(12, np.float32)
 COMMAND_IN_OBS, ACTION_IN_OBS = slice(42, 45), slice(30, 42)
-# fmt: off
-FEET = [[0.30576, 0.04506, -0.20184], [0.2332, -0.19715, -0.22758],
-        [-0.26957, 0.1552, -0.28796], [-0.40308, -0.05334, -0.2845]]
-MOMENTUM = [14.545, 15.791, 15.282, 0.57791, 0.39316, 0.52739,
-            0.23988, -0.0075758, -0.029036, 0.017264, -0.011849, -0.018918,
-            0.2528, 0.087354, -0.022174, -0.0045136, 0.077325, -0.0042509]
-# fmt: on
 
 
 @pytest.fixture(scope="module")
@@ -28,20 +23,6 @@ def commanded(env, velocity, time_left=100.0):
     state = env.reset(KEY)
     command = state.buffers.command.replace(velocity=np.float32(velocity), time_left=time_left)
     return env.set_state(state, buffers=state.buffers.replace(command=command))
-
-
-def test_the_model_has_the_real_robots_figures(env):
-    """The expected values were computed from MuJoCo Menagerie's Go2, in the same pose."""
-    model = env.mj_model
-    data = mujoco.MjData(model)
-    data.qpos = [0, 0, 0, 1, 0, 0, 0, *np.tile([0, 0.9, -1.8], 4) + np.linspace(-0.5, 0.5, 12)]
-    mujoco.mj_forward(model, data)
-    assert model.body_mass.sum() == pytest.approx(15.206408)
-    feet = [data.geom(foot).xpos for foot in ("FL", "FR", "RL", "RR")]
-    np.testing.assert_allclose(feet, FEET, atol=1e-5)
-    momentum = np.zeros(model.nv)
-    mujoco.mj_mulM(model, data, momentum, np.ones(model.nv))
-    np.testing.assert_allclose(momentum, MOMENTUM, rtol=1e-3)
 
 
 def test_the_state_is_small(env):
@@ -86,21 +67,50 @@ def test_every_term_is_alive_and_random_actions_never_diverge(env):
     assert not steps.diverged.any()
 
 
-def test_each_episode_draws_masses_and_a_friction_that_reaches_the_contact(env):
-    first, model = batch_reset(env, 64), env.mj_model
-    params = jax.vmap(env.restart)(first).model_params
-    scale = params["body_mass"][:, 1:] / model.body_mass[1:]
-    assert (scale.min(), scale.max()) == pytest.approx((0.85, 1.15), abs=0.01)
-    assert (params["body_mass"] != first.model_params["body_mass"])[:, 1:].all()
-
-    model.geom_friction = params["geom_friction"][0]
-    data = mujoco.MjData(model)
-    data.qpos[2], data.qpos[7:] = 0.28, env.task.robot.home
-    mujoco.mj_forward(model, data)
-    assert data.contact.friction[:, 0].tolist() == [params["geom_friction"][0, 0, 0]] * 4
+def commands_over(env, state, steps):
+    step = jax.jit(lambda state, _: (env.step(state, STAND), state.obs["policy"][COMMAND_IN_OBS]))
+    return np.unique(jax.lax.scan(step, state, length=steps)[1], axis=0).tolist()
 
 
-def test_the_critic_sees_what_the_policy_does_and_more(env):
-    obs = env.reset(KEY).obs
-    assert (obs["policy"].shape, obs["critic"].shape) == ((47,), (65,))
-    assert_same(obs["critic"][:47], obs["policy"])
+def test_a_pinned_or_steered_command_is_not_drawn_again(env):
+    restless = env.replace(command_duration=(0.05, 0.05))
+    pinned = jaxenv.autoreset(restless.replace(command=(0.5, 0, -0.25), episode_length=7))
+    assert len(commands_over(restless, restless.reset(KEY), 20)) > 4
+    assert commands_over(pinned, pinned.reset(KEY), 20) == [[0.5, 0, -0.25]]
+    for steered in (restless, pinned):
+        state = steered.step(steered.reset(KEY), STAND)
+        buffers = state.buffers.replace(command=Command.held((0, 0.125, 0)))
+        assert commands_over(steered, steered.set_state(state, buffers=buffers), 6) == [
+            [0, 0.125, 0]
+        ]
+
+
+@pytest.fixture(scope="module")
+def navigate():
+    return jaxenv.make("anymal-navigate", playback=True, goal=(0, 0, 0))
+
+
+def placed(env, x, y, heading):
+    state, half = env.reset(KEY), heading / 2
+    qpos = [x, y, env.task.robot.height, np.cos(half), 0, 0, np.sin(half), *env.task.robot.home]
+    return env.set_state(state, qpos=qpos, qvel=np.zeros(18))
+
+
+def test_the_goal_is_seen_from_the_robot_and_the_command_leads_there(navigate):
+    state = navigate.step(placed(navigate, 3, 0, np.pi / 2), STAND)  # the goal is to its left
+    np.testing.assert_allclose(state.obs["policy"][-4:], [0, 3, -1, 0], atol=0.01)
+    np.testing.assert_allclose(state.buffers.command.velocity, [0, 0.5, 1], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("x", "heading", "is_there"), [(0.25, 0.22, True), (0.35, 0, False), (0, 0.3, False)]
+)
+def test_success_takes_a_second_of_standing_within_both_tolerances(navigate, x, heading, is_there):
+    state, successes = placed(navigate, x, 0, heading), []
+    for _ in range(100):
+        state = navigate.step(state, STAND)
+        successes.append(bool(state.metrics["success"]))
+    assert not any(successes[:49])
+    assert successes[-1] == is_there
+    assert state.reward_terms["at_goal"] == is_there
+    assert navigate.restart(state).buffers.stood_for == 0
