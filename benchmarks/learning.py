@@ -24,7 +24,8 @@ from jaxenv.tasks import CONTROL_SUITE
 
 ALGORITHMS = {"ppo": jaxenv.PPO, "grpo": jaxenv.GRPO, "sac": jaxenv.SAC}
 # Where a step is cheap, PPO's many steps win; elsewhere SAC gets more from the few.
-PPO_DOMAINS = ("acrobot", "cartpole", "cheetah", "finger", "go2", "pendulum", "point", "reacher")
+SAC_TASKS = ("ball", "fish", "hopper", "humanoid", "manipulator", "quadruped", "swimmer")
+SAC_TASKS += ("walker-run", "walker-stand")
 EPISODES = 64
 RESULT = "result.json"
 
@@ -95,7 +96,7 @@ def main() -> None:
         parser.error(f"unknown: {', '.join(sorted(unknown))}. See 'jaxenv list'.")
 
     for task, seed in itertools.product(options.tasks, options.seeds):
-        algorithm = options.algorithm or ("ppo" if task.startswith(PPO_DOMAINS) else "sac")
+        algorithm = options.algorithm or ("sac" if task.startswith(SAC_TASKS) else "ppo")
         folder = options.out / f"{task}_{algorithm}_{options.steps or 'preset'}_seed{seed}"
         try:
             if not (folder / RESULT).exists():

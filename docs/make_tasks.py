@@ -59,6 +59,8 @@ def _row(name: str) -> str:
 def _options(task: jaxenv.Task) -> str:
     """The fields in which the task differs from its registered siblings."""
     siblings = [x for x in map(registered, jaxenv.list_tasks()) if type(x) is type(task)]
+    if hasattr(task, "robot"):  # its name says it all
+        return ""
     names = (x.name for x in dataclasses.fields(task) if x.name != "name")
     varied = [x for x in names if len({getattr(sibling, x) for sibling in siblings}) > 1]
     return "".join(f"<br>`{name}={getattr(task, name)}`" for name in varied)

@@ -31,7 +31,9 @@ def untrained(env, name="ppo"):
     """A run whose weights are random, and large enough for its actions to vary and to clip."""
     settings = algorithms.resolve(small(name, hidden=(16, 8)), env)[0]
     rng, policy = np.random.default_rng(0), algorithms.create_agent(settings, env, KEY).policy
-    policy = jax.tree.map(lambda x: x + np.float32(rng.normal(0, 0.2, x.shape)) * x.ndim / 2, policy)
+    policy = jax.tree.map(
+        lambda x: x + np.float32(rng.normal(0, 0.2, x.shape)) * x.ndim / 2, policy
+    )
     seen = jaxenv.rollout(env, jaxenv.random_policy(env), KEY, num_envs=8, num_steps=8)[1].obs
     return jaxenv.Run(
         Path(), env, having_seen(policy, seen), None, 0, env_config.describe(env)

@@ -63,7 +63,7 @@ class Task(Config):
     """Base class of tasks. Subclasses are frozen, and their fields are their configuration.
 
     A subclass writes `scene`, `begin`, `observe` and `reward_terms`; the other hooks are
-    optional. Every hook but `scene` and `readings` is traced by JAX, for one env. A step calls
+    optional. All but `scene`, `readings` and `interface` are traced, for one env. A step calls
     `control` and `disturb`, runs the physics, then calls `advance`, `terminated`, `reward_terms`,
     `metrics` and `observe`.
 

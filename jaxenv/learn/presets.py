@@ -94,9 +94,10 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "walker-stand": {"total_steps": 3_000_000},
         "walker-run": {"total_steps": 8_000_000},
         "*-joystick*": _LEGGED | {"total_steps": 4_000_000},
-        "*-joystick-rough": {"total_steps": 6_000_000},
+        "*-joystick-rough": {"total_steps": 6_000_000, "entropy_bonus": 0.01},
         "anymal-navigate": _LEGGED | {"total_steps": 5_000_000},
-        "go1-stairs": _LEGGED | {"total_steps": 8_000_000},
+        "go1-stairs": _LEGGED
+        | {"total_steps": 12_000_000, "learning_rate": 7e-4, "entropy_bonus": 0.012},
         "g1-*": _LEGGED
         | {
             "total_steps": 12_000_000,

@@ -68,7 +68,7 @@ def _leg(name: str, x: int, y: int) -> tuple[Link, ...]:
         ),
         parent=thigh.name,
         pos=(0.1003, 0, -0.285),
-        joint=Joint(f"{name}_KFE", (y, 0, 0), _ENDLESS, _MOTOR, home=-0.8 * x),
+        joint=Joint(f"{name}_KFE", (y, 0, 0), _ENDLESS, _MOTOR, home=-0.8 * x, flexion=-0.6 * x),
     )
     return hip, thigh, shank
 

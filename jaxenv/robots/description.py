@@ -58,6 +58,7 @@ class Joint:
     Attributes:
         home: its angle when the robot stands.
         mobility: how much walking moves it, beside a knee's 1. It scales the joint's actions.
+        flexion: for a knee, how far it bends from home to lift its foot. Each foot has one.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Joint:
     motor: Motor
     home: float = 0.0
     mobility: float = 1.0
+    flexion: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,12 @@ class Robot:
     top: float
     self_collisions: tuple[tuple[str, str], ...] = ()
 
+    def __post_init__(self) -> None:
+        if not len(self.feet) == len(self.gait_offsets) == len(self.knees):
+            raise ValueError(
+                f"{self.name} needs a gait offset and a joint with flexion for each of its feet."
+            )
+
     @property
     def base(self) -> str:
         return self.links[0].name
@@ -135,6 +143,10 @@ class Robot:
     @property
     def joint_names(self) -> list[str]:
         return [joint.name for joint in self.joints]
+
+    @property
+    def knees(self) -> list[Joint]:
+        return [joint for joint in self.joints if joint.flexion]
 
     @property
     def home(self) -> np.ndarray:

@@ -17,13 +17,14 @@ from jaxenv.robots.description import (
     reflected_frame,
 )
 
+_KNEE_FLEXION = 0.6
 _VISOR = (0.2, 0.6, 0.95, 1)
 _SOLE = {"inner_heel": (-0.05, -0.025), "outer_heel": (-0.05, 0.025)}
 _SOLE |= {"inner_toe": (0.12, -0.03), "outer_toe": (0.12, 0.03)}
 
 
 def _motor(torque_limit: float, armature: float) -> Motor:
-    """BeyondMimic's gains: on the rotor alone, a 10 Hz spring with twice the critical damping."""
+    """On the rotor alone, the servo is a 10 Hz spring with twice the critical damping."""
     rate = 2 * math.pi * 10
     return Motor(torque_limit, armature * rate**2, 4 * armature * rate, armature)
 
@@ -164,7 +165,8 @@ def _chain(hinges: dict[str, _Hinge], parent: str, side: str = "") -> list[Link]
             replace(x, place=reflected(x.place, y=y), name=x.name and side + x.name)
             for x in _SHAPES.get(part, ())
         ]
-        joint = Joint(f"{side}{part}_joint", hinge.axis, (low, high), hinge.motor)
+        flexion = _KNEE_FLEXION if part == "knee" else 0
+        joint = Joint(f"{side}{part}_joint", hinge.axis, (low, high), hinge.motor, flexion=flexion)
         links.append(
             Link(
                 "torso_link" if part == "waist_pitch" else f"{side}{part}_link",

@@ -59,7 +59,7 @@ def _leg(
             ),
             parent=thigh,
             pos=(0, 0, -_SEGMENT),
-            joint=Joint(f"{calf}_joint", Y, ranges[2], motors[2], home=-1.8),
+            joint=Joint(f"{calf}_joint", Y, ranges[2], motors[2], home=-1.8, flexion=-0.45),
         ),
     )
 

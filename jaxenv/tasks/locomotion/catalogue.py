@@ -20,7 +20,16 @@ _WALKERS: dict[str, dict[str, Any]] = {
         "fall_tilt": 0.8,
         "fall_height": 0.65,
         "push_speed": (0.1, 0.4),
-        "weights": {"gait": 1.5, "foot_height": -1.0, "height": -10.0, "pose": -0.06, "alive": 1.0},
+        "weights": {
+            "track_velocity": 2.0,
+            "track_yaw_rate": 1.0,
+            "gait": 1.5,
+            "foot_height": -1.5,
+            "knees": -3.0,
+            "height": -10.0,
+            "pose": -0.06,
+            "alive": 1.5,
+        },
     },
 }
 _BUMPS = {"g1": (0.01, 0.02, 0.035, 0.05)}
@@ -42,8 +51,16 @@ LEGGED: dict[str, Task] = {
         sideways_speed=(-0.1, 0.1),
         yaw_rate=(-0.15, 0.15),
         stand_probability=0.05,
-        swing_height=0.08,
-        weights={"tilt": -1.0, "pose": -0.05, "bounce": -0.3},
+        swing_height=0.1,
+        weights={
+            "tilt": -1.0,
+            "pose": -0.03,
+            "bounce": -0.3,
+            "wobble": -0.015,
+            "torque": -0.03,
+            "knees": -0.4,
+            "gait": 0.8,
+        },
     ),
 }
 for _name, _settings in _WALKERS.items():

@@ -1,4 +1,4 @@
-"""Track a motion clip with the whole body. The terms follow BeyondMimic (Liao et al., 2025)."""
+"""Track a motion clip with the whole body."""
 
 import dataclasses
 import functools

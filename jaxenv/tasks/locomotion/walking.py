@@ -25,6 +25,7 @@ _WEIGHTS = {
     "track_yaw_rate": 0.75,
     "gait": 0.5,
     "foot_height": -0.4,
+    "knees": -1.0,
     "air_time": 2.0,
     "height": -2.5,
     "tilt": -5.0,
@@ -159,6 +160,8 @@ class Walking(Legged):
             "track_yaw_rate": jnp.exp(-squared(yaw_rate_error / self.tracking_width)),
             "gait": jnp.mean(touching == (lift == 0)),
             "foot_height": jnp.mean(lift_error**2),
+            # A loaded foot does not rise, so only this tells a standing policy how to step.
+            "knees": jnp.mean((self._knee_flexion(now) - lift) ** 2),
             # Only steps that are cut short cost anything, so that hopping does not pay.
             "air_time": jnp.sum(landed * jnp.minimum(before.buffers.air_time - swing_time, 0)),
             "height": squared(self._relative_height(now) - 1),
@@ -218,6 +221,12 @@ class Walking(Legged):
         """The base's height over the ground under the feet, as a share of its standing height."""
         ground = self.ground.height(now["foot_position"][:, :2]).mean()
         return (now.joint_pos("root")[2] - ground) / self.robot.height
+
+    def _knee_flexion(self, now: View) -> jax.Array:
+        """(feet,) from 0 at home to 1 at the top of a swing."""
+        knees = self.robot.knees
+        homes, flexions = np.array([(knee.home, knee.flexion) for knee in knees]).T
+        return (now.joint_pos([knee.name for knee in knees]) - homes) / flexions
 
     def _touching(self, now: View) -> jax.Array:
         return (now["foot_contacts"] > 0).reshape(len(self.robot.feet), -1).any(axis=1)

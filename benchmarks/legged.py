@@ -1,0 +1,98 @@
+"""Scores trained legged policies on episodes that training has not met.
+
+python benchmarks/legged.py [RUN_OR_TASK ...] [--episodes 200] [--engine mjx]
+
+By default it scores every policy that ships. The first figures of a row are with noise, pushes and
+randomisation on, and on terrain with every level as often as the others.
+"""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from common import machine
+
+import jaxenv
+from jaxenv.tasks import Joystick, Navigate, Track
+
+KEY = jax.random.key(10**6)
+STAIRS_TOP = 8 * 0.08
+
+
+def base_path(env: jaxenv.Env, policy: Any, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The base's positions (steps, episodes, 3), and whether each episode terminated."""
+
+    def step(state: jaxenv.State, _: None) -> tuple[jaxenv.State, jax.Array]:
+        return jax.vmap(env.step)(state, policy(state.obs)), state.physics.qpos[:, :3]
+
+    @jax.jit
+    def run(keys: jax.Array) -> Any:
+        return jax.lax.scan(step, jax.vmap(env.reset)(keys), length=env.episode_length)
+
+    last, path = run(jax.random.split(KEY, episodes))
+    return np.asarray(path), np.asarray(last.terminated)
+
+
+def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
+    env, errors = run.env, scores.metrics
+    result = (
+        f"no fall in {1 - scores.termination_rate:.1%}; velocity error "
+        f"{errors['velocity_error']:.2f} m/s, {errors['yaw_rate_error']:.2f} rad/s"
+    )
+    if env.task.terrain == "flat":
+        path, _ = base_path(env.replace(command=(0, 0, 0), playback=True), run.policy, 32)
+        drift = np.linalg.norm(path[..., :2] - path[0, :, :2], axis=-1).max(axis=0)
+        result += f"; drift {np.median(drift):.2f} m, at most {drift.max():.2f}"
+    if env.task.terrain == "stairs":
+        level = env.task.terrain_heights.index(0.08)
+        climb = env.replace(command=(0.6, 0, 0), terrain_level=level)
+        path, has_fallen = base_path(climb, run.policy, episodes)
+        ground = np.asarray(env.task.ground.height(jnp.asarray(path[..., :2])))
+        has_climbed = (ground > STAIRS_TOP - 1e-3).any(axis=0)
+        result += (
+            f"; on 8 cm steps, {has_climbed.mean():.1%} reach the top and "
+            f"{1 - has_fallen.mean():.1%} do not fall"
+        )
+    return result
+
+
+def navigate(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
+    return f"success {scores.success_rate:.1%}; no fall in {1 - scores.termination_rate:.1%}"
+
+
+def track(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
+    whole = jaxenv.evaluate(run.env.replace(start_time=0.0), run.policy, KEY, episodes=episodes)
+    return (
+        f"to the clip's end in {scores.success_rate:.1%}, and from its start in "
+        f"{whole.success_rate:.1%}, with links {100 * whole.metrics['link_error']:.1f} cm, joints "
+        f"{whole.metrics['joint_error']:.2f} rad and the base {whole.metrics['base_error']:.2f} m off"
+    )
+
+
+REPORTS: dict[type, Callable[..., str]] = {Joystick: joystick, Navigate: navigate, Track: track}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", default=jaxenv.list_pretrained())
+    parser.add_argument("--episodes", type=int, default=200)
+    parser.add_argument("--engine", default="auto")
+    options = parser.parse_args()
+    print(f"{machine()}\n\n| Task | Steps | Minutes | Return | Result |\n|" + " --- |" * 5)
+    for source in options.runs:
+        load = jaxenv.load_pretrained if source in jaxenv.list_tasks() else jaxenv.load_run
+        run = load(source, engine=options.engine)
+        scores = jaxenv.evaluate(run.env, run.policy, KEY, episodes=options.episodes)
+        result, last = REPORTS[type(run.env.task)](run, scores, options.episodes), run.metrics[-1]
+        print(
+            f"| `{run.config['task']}` | {last['step'] / 1e6:.0f}M | {last['seconds'] / 60:.0f} "
+            f"| {scores.mean_return:,.0f} | {result} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
