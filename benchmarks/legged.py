@@ -68,7 +68,8 @@ def track(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
     return (
         f"to the clip's end in {scores.success_rate:.1%}, and from its start in "
         f"{whole.success_rate:.1%}, with links {100 * whole.metrics['link_error']:.1f} cm, joints "
-        f"{whole.metrics['joint_error']:.2f} rad and the base {whole.metrics['base_error']:.2f} m off"
+        f"{whole.metrics['joint_error']:.2f} rad and the base "
+        f"{whole.metrics['base_error']:.2f} m off"
     )
 
 

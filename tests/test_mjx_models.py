@@ -17,9 +17,10 @@ ENVS = 4
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", one_task_per_model())
-def test_a_whole_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
+def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
-    shape = env.episode_length, ENVS, env.action_size
+    # Random actions soon have a legged robot on the ground, or show that it will stay up.
+    shape = 150 if hasattr(env.task, "robot") else env.episode_length, ENVS, env.action_size
     actions = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     state, exact_step = batch_reset(exact, ENVS), jax.jit(jax.vmap(exact.step))
     traced = jax.jit(jax.vmap(env.step)).trace(state, actions[0])

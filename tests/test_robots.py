@@ -11,7 +11,7 @@ from jaxenv import robots
 from jaxenv.robots.scene import build_scene
 
 FIGURES = json.loads((Path(__file__).parent / "data" / "robot_figures.json").read_text())
-ROBOTS = [getattr(robots, name) for name in robots.__all__]
+ROBOTS = robots.ROBOTS.values()
 
 
 @pytest.mark.parametrize("robot", ROBOTS, ids=repr)

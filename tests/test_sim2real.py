@@ -1,5 +1,7 @@
 """The sim-to-real kit: on its own, in a task of a user's, and wired into the Go2."""
 
+import json
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -9,6 +11,8 @@ from scipy import stats
 from toys import KEY, assert_same, batch_reset
 
 import jaxenv
+from jaxenv.learn import env_config
+from jaxenv.learn.schedules import Schedules
 from jaxenv.sim2real import Delay, GaitClock, Push, randomize, with_noise
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -157,6 +161,16 @@ def test_many_episodes_do_not_drift_from_the_nominal_model(go2):
         ({"randomization": {"masses": {"*": (1, 2)}}}, "Did you mean 'mass'"),
         ({"randomization": {"mass": {"*": (-1, 2)}}}, "mass of '.' must be a finite range"),
         ({"randomization": {"mass": (1, 2)}}, "must be a mapping"),
+        ({"randomization": {"mass": {"*": (0, 0)}}}, "from 0.01 up"),
+        ({"randomization": {"damping": {"root": (1, 2)}}}, "no damping to vary"),
+        ({"randomization": {"friction": {"trunk": (1, 2)}}}, "no friction to vary"),
+        ({"randomization": {"friction": {"floor": (1, 2)}}}, "would not reach"),
+        ({"noise": {"up": np.inf}}, "noise of 'up' must be a finite"),
+        ({"robot": "GO1"}, "Choose from: anymal, g1, go1, go2"),
+        ({"timestep": 0}, "timestep must be above 0"),
+        ({"fall_tilt": 60}, "fall_tilt must be between 0 and 3.14"),
+        ({"command": (np.inf, 0, 0)}, "command must be finite"),
+        ({"stand_probability": 10}, "between 0 and 1, not 10"),
         ({"noise": {"gyro": 0.1}}, "Unknown observation to add noise to 'gyro'"),
         ({"action_delay": (2, 1)}, "action_delay must be a finite range"),
         ({"observation_delay": (0.5, 1)}, "whole number"),
@@ -249,3 +263,19 @@ def test_playback_turns_off_noise_pushes_and_randomisation(go2):
     for field, values in calm.model_params.items():
         nominal = getattr(go2.mj_model, field)[..., : values.shape[-1]]
         assert (values == np.float32(nominal)).all()
+
+
+def test_one_entry_of_the_kits_mappings_can_follow_a_schedule(go2):
+    ramps = {
+        "noise": {"up": [(0, 0), (10, 1)]},
+        "randomization": {"mass": {"*": [(0, (1, 1)), (10, (1, 3))]}},
+    }
+    task = Schedules(go2, ramps).env_at(5).task
+    assert task.noise == {**go2.task.noise, "up": 0.5}
+    assert task.randomization == {**go2.task.randomization, "mass": {"*": (1, 2)}}
+
+
+def test_a_config_file_holds_the_kits_options_and_a_built_in_robot(go2):
+    env = go2.replace(robot="go1", noise={"up": 0.5}, command=(1, 0, 0), action_delay=(1, 3))
+    config = json.loads(json.dumps(env_config.describe(env)))
+    assert env_config.make_env(config, None) == env

@@ -1,12 +1,15 @@
 """Terrain against MuJoCo's own rays and contacts, and the curriculum."""
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
 from toys import KEY, assert_same, batch_reset
 
 import jaxenv
+from jaxenv.physics.mjx_heightfield import exact_heightfields
+from jaxenv.physics.mjx_import import mjx
 from jaxenv.tasks.locomotion.curriculum import Progress
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -104,7 +107,10 @@ def test_the_level_follows_how_an_episode_went(stairs, level, asked, covered, fa
 def test_first_levels_cover_all_unless_one_is_pinned(stairs):
     assert set(batch_reset(stairs, 64).persistent.level.tolist()) == {0, 1, 2, 3, 4}
     pinned = stairs.replace(terrain_level=3)
-    fallen = pinned.set_state(pinned.reset(KEY), qpos={"root": [-9, 0, 1, 0, 1, 0, 0]})
+    state = pinned.reset(KEY)
+    state = pinned.restart(state.replace(persistent=state.persistent.replace(level=np.int32(0))))
+    assert state.physics.qpos[1] == pytest.approx(36, abs=1)
+    fallen = pinned.set_state(state, qpos={"root": [-9, 0, 1, 0, 1, 0, 0]})
     state = pinned.step(fallen, STAND)
     assert (state.terminated, state.persistent.level) == (True, 3)
 
@@ -114,7 +120,7 @@ def test_first_levels_cover_all_unless_one_is_pinned(stairs):
     [
         ("go2-joystick", {"terrain": "ice"}, "Choose from: flat, rough, stairs"),
         ("go2-joystick", {"terrain": "rough"}, "needs terrain_heights"),
-        ("go2-joystick", {"terrain_seed": 3}, "Flat terrain has no"),
+        ("go2-joystick", {"terrain_seed": 3}, "Flat terrain needs"),
         ("go2-joystick", {"terrain_level": 0}, "cannot be 0"),
         ("go1-stairs", {"terrain_level": 5}, "cannot be 5"),
         ("go1-stairs", {"terrain_heights": (8,)}, "between 0 and 1 m"),
@@ -123,3 +129,38 @@ def test_first_levels_cover_all_unless_one_is_pinned(stairs):
 def test_bad_terrain_is_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         jaxenv.make(name, **options)
+
+
+BALL_ON_BUMPS = """<mujoco><asset><hfield name="h" nrow="40" ncol="60" size="7 5 .12 1"/></asset>
+  <worldbody><geom type="hfield" hfield="h" pos="1 2 0" euler="0 0 30"/>
+    <body><freejoint/><geom size=".03"/></body></worldbody></mujoco>"""
+
+
+def test_on_mjx_a_sphere_meets_a_heightfield_as_in_mujoco():
+    model, rng = mujoco.MjModel.from_xml_string(BALL_ON_BUMPS), np.random.default_rng(0)
+    model.hfield_data[:] = rng.random(model.hfield_data.shape)
+    data = mujoco.MjData(model)
+    templates = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
+    places, expected = [], []
+    for x, y in rng.uniform(-3.4, 3.4, (300, 2)) + np.array([1, 2]):
+        data.qpos[2] = 9
+        mujoco.mj_kinematics(model, data)
+        ground = 1 - mujoco.mj_rayHfield(model, data, 0, [x, y, 1], [0, 0, -1])
+        data.qpos[:3] = x, y, ground + rng.uniform(0.02, 0.03)
+        mujoco.mj_fwdPosition(model, data)
+        deepest = data.contact[int(data.contact.dist.argmin())]
+        places.append(data.geom_xpos.copy())
+        expected.append([deepest.dist, *deepest.pos, *deepest.frame[:3], data.ncon])
+
+    def contacts(geom_xpos):
+        template, blank = jax.tree.map(jnp.asarray, templates)
+        placed = blank.replace(
+            geom_xpos=geom_xpos, geom_xmat=jnp.array(data.geom_xmat.reshape(2, 3, 3))
+        )
+        found = mjx.collision(template, placed)._impl.contact
+        return jnp.hstack([found.dist[0], found.pos[0], found.frame[0, 0], (found.dist < 0).sum()])
+
+    with exact_heightfields():
+        errors = np.abs(jax.jit(jax.vmap(contacts))(np.array(places)) - np.array(expected))
+    assert errors[:, :-1].max() < 1e-4
+    assert (errors[:, -1] == 0).mean() > 0.9  # MuJoCo drops some shallow contacts at seams

@@ -2,7 +2,8 @@
 
 python walk_export.py EXPORT ROBOT.xml [--command 0.5 0 0] [--seconds 20]
 
-ROBOT.xml is any MJCF of the robot, such as MuJoCo Menagerie's. A floor is added if it has none.
+ROBOT.xml is an MJCF of the robot, such as MuJoCo Menagerie's. It gets a floor if it has none, and
+keeps its own joint damping, which should be near the manifest's.
 """
 
 import argparse
@@ -26,7 +27,11 @@ def walk(export: Path, model: mujoco.MjModel, command: list[float], seconds: flo
     """The base's pose (7,) at each control step."""
     manifest = json.loads((export / "manifest.json").read_text())
     policy = onnxruntime.InferenceSession(export / "policy.onnx")
+    layout = [part["name"] for part in manifest["observation"]["layout"] or ()]
+    if layout[-2:] != ["command", "clock"] or manifest["observation"]["transforms"]:
+        raise SystemExit("This example is for a joystick policy with no height scan or transforms.")
     constants, period = manifest["constants"], 1 / manifest["control_rate"]
+    standing = constants["standing_command"]
     angles = [model.joint(name).qposadr[0] for name in manifest["joints"]]
     rates = [model.joint(name).dofadr[0] for name in manifest["joints"]]
     stiffness, damping = np.array(manifest["stiffness"]), np.array(manifest["damping"])
@@ -45,9 +50,9 @@ def walk(export: Path, model: mujoco.MjModel, command: list[float], seconds: flo
             "joint_velocities": data.qvel[rates],
             "last_action": action,
             "command": command,
-            "clock": np.array([np.sin(phase), np.cos(phase)]) * (np.abs(command).max() > 0.05),
+            "clock": np.array([np.sin(phase), np.cos(phase)]) * (np.abs(command).max() > standing),
         }
-        obs = np.concatenate([parts[part["name"]] for part in manifest["observation"]["layout"]])
+        obs = np.concatenate([parts[name] for name in layout])
         action = policy.run(None, {"obs": obs[None].astype(np.float32)})[0][0]
         targets = manifest["action"]["offset"] + action * manifest["action"]["scale"]
         while data.time < time + period - model.opt.timestep / 2:
@@ -66,9 +71,8 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=20)
     options = parser.parse_args()
     poses = walk(options.export, load_robot(options.robot), options.command, options.seconds)
-    # Sampled once a gait cycle or so, lest the base's sway count as distance.
-    path = np.linalg.norm(np.diff(poses[::25, :2], axis=0), axis=1).sum()
-    speed = path / (options.seconds * (len(poses[::25]) - 1) * 25 / len(poses))
+    marks = poses[np.linspace(0, len(poses) - 1, 11).astype(int), :2]  # few, lest swaying count
+    speed = np.linalg.norm(np.diff(marks, axis=0), axis=1).sum() / options.seconds
     print(
         f"speed {speed:.2f} m/s, lowest base {poses[:, 2].min():.2f} m, ends at",
         poses[-1, :2].round(2),

@@ -246,3 +246,17 @@ def check_range(name: str, bounds: tuple[Any, Any], least: float = 0) -> None:
 def check_ranges(config: Config, *fields: str, least: float = 0) -> None:
     for field in fields:
         check_range(field, getattr(config, field), least)
+
+
+def check_within(
+    config: Config, low: float, high: float, *fields: str, ends_included: bool = False
+) -> None:
+    """Refuses the fields' numbers unless they are traced, or between `low` and `high`."""
+    for field in fields:
+        for value in jax.tree.leaves(getattr(config, field)):
+            if isinstance(value, jax.core.Tracer) or (ends_included and value in (low, high)):
+                continue
+            if not low < value < high:
+                bounds = f"between {low:g} and {high:g}" if high < math.inf else f"above {low:g}"
+                expected = bounds if math.isfinite(low) else "finite"
+                raise ValueError(f"{field} must be {expected}, not {value:g}.")

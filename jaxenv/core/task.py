@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 
 from jaxenv.core.config import Config, annotations, check_count, coerce_float
 from jaxenv.core.marker import Marker
+from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.physics.scene import JointValues
@@ -42,8 +43,7 @@ class Term:
         vars(self)["readings"] = FrozenDict(dict(self.readings))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Interface:
+class Interface(Struct):
     """How a policy is wired to its robot. What is left as None is null in the manifest.
 
     Attributes:

@@ -81,15 +81,16 @@ def _actuators(model: mujoco.MjModel) -> dict[str, list[Any]]:
     def where(applies: np.ndarray, values: Any) -> list[Any]:
         return [x if holds else None for holds, x in zip(applies, _listed(values), strict=True)]
 
-    joints = [
-        model.joint(x).name if on_joint[i] else "" for i, x in enumerate(model.actuator_trnid[:, 0])
-    ]
+    ids = np.where(on_joint, model.actuator_trnid[:, 0], 0)
+    joints, dofs = [model.joint(joint).name for joint in ids], model.jnt_dofadr[ids]
     return {
         "actuators": [model.actuator(index).name for index in range(model.nu)],
         "joints": where(on_joint, joints),
         "gear": _listed(gear),
         "stiffness": where(is_servo, gain),
         "damping": where(is_servo, 0 - damper),
+        "joint_damping": where(on_joint, model.dof_damping[dofs]),
+        "armature": where(on_joint, model.dof_armature[dofs]),
         "force_range": where(model.actuator_forcelimited, model.actuator_forcerange),
     }
 

@@ -29,19 +29,33 @@ class Schedules:
                 self._check_traceable(name, _values_at(entry, step))
 
     def env_at(self, step: int) -> Env:
-        return self._env.replace(**_values_at(self.table, step)) if self.table else self._env
+        return self._changed(_values_at(self.table, step)) if self.table else self._env
 
     def row(self, step: int) -> dict[str, float]:
         return {f"schedule/{name}": x for name, x in by_name(_values_at(self.table, step)).items()}
 
+    def _changed(self, values: Mapping[str, Any]) -> Env:
+        task = self._env.task
+        return self._env.replace(
+            **{k: _merged(getattr(task, k, None), x) for k, x in values.items()}
+        )
+
     def _check_traceable(self, name: str, value: Any) -> None:
         # A static field would compile again at each update, so it must survive being traced.
-        changed = self._env.replace(**{name: value})
+        changed = self._changed({name: value})
         leaves = {path.split("/")[0] for path in by_name(self._env.task)}
         if name not in leaves or structure(changed) != structure(self._env):
             raise ValueError(
-                f"{name} cannot follow a schedule, since it is not a float or it builds the scene."
+                f"{name} cannot follow a schedule, since it is not a float or it builds the "
+                "scene. In a mapping, only the entries that the task has can follow one."
             )
+
+
+def _merged(old: Any, new: Any) -> Any:
+    """A mapping keeps the entries that have no schedule."""
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return new
+    return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}
 
 
 def _is_pairs(node: Any) -> bool:

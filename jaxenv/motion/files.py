@@ -2,9 +2,8 @@
 
 import codecs
 import math
-import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import mujoco
@@ -21,6 +20,7 @@ _ROOT_COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 _UNIT_TOLERANCE = 0.02
 _RANGE_TOLERANCE = 0.5  # rad; retargeted clips overshoot a little
 _LINK_TOLERANCE = 0.05  # m
+_FURTHEST, _HIGHEST = 5000.0, 5.0  # m
 
 
 class _Unfit(Exception):
@@ -48,38 +48,63 @@ def _check_size(size: int) -> None:
 def _read_csv(path: Path, fps: float | None, model: mujoco.MjModel) -> Clip:
     if fps is None:
         raise _Unfit("a CSV file does not store its frame rate. Give it as motion_fps.")
+    _check_timing(2, fps)
     columns = (*_ROOT_COLUMNS, *_joint_names(model))
-    lines = [(number, line) for number, line in _lines(path) if line.strip(' \t,;"')]
-    # The last line decides, since a header's names may hold anything.
-    separator = next((x for x in ";\t," if lines and x in lines[-1][1].strip()), None)
-    rows, numbers = [], []
-    for index, (number, line) in enumerate(lines):
-        cells = [cell.strip(' \t"') for cell in line.rstrip(" \t;,").split(separator)]
+    rows: list[list[float | None]] = []
+    numbers, empty_row, has_header = [], None, False
+    for number, cells in _cells(path):
         values = [_number(cell) for cell in cells]
-        if index == 0 and _is_header(values):
-            continue
-        if len(cells) != len(columns):
-            raise _Unfit(
-                f"row {number} has {len(cells)} columns, not {len(columns)}: the base's position "
-                f"(3) and xyzw quaternion (4), and {len(columns) - 7} joint angles."
-            )
-        for name, cell, value in zip(columns, cells, values, strict=True):
-            if value is None or not math.isfinite(value):
-                raise _Unfit(f"row {number} has {cell[:20]!r} for {name}. Give a finite number.")
-        rows.append(values)
-        numbers.append(number)
+        if not any(cells):  # a spreadsheet's spare row, or how pandas writes a row of NaNs
+            empty_row = empty_row or (number if rows else None)
+        elif not (rows or has_header) and _is_header(values):
+            _check_header(cells, columns)
+            has_header = True
+        elif empty_row:
+            raise _Unfit(f"row {empty_row} has empty cells between frames. Fill or remove it.")
+        else:
+            _check_row(number, cells, values, columns)
+            rows.append(values)
+            numbers.append(number)
+            _check_timing(max(len(rows), 2), fps)
     qpos = np.array(rows, float).reshape(-1, len(columns))
     qpos[:, 3:7] = qpos[:, 3:7][:, _XYZW_TO_WXYZ]
     return _checked(qpos, fps, model, lambda frame: f"row {numbers[frame]}")
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
-    content = path.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise _Unfit("it is not text. Give a CSV file, or an archive whose name ends in .npz.")
-    return list(enumerate(re.split(r"\r\n|\r|\n", text), start=1))
+def _cells(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The number and cells of each line that is not blank."""
+    with path.open("rb") as file:
+        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    with path.open(encoding="utf-16" if is_wide else "utf-8-sig", errors="replace") as lines:
+        for number, line in enumerate(lines, start=1):
+            if "\0" in line:
+                raise _Unfit("it is not text. Give a CSV file, or an archive that ends in .npz.")
+            if line := line.strip():
+                separator = next((x for x in ";\t," if x in line), None)
+                yield number, [cell.strip(' \t"') for cell in line.rstrip(";,").split(separator)]
+
+
+def _check_header(names: list[str], columns: tuple[str, ...]) -> None:
+    """A header changes nothing, so one that tells of another order must not pass."""
+    for place, name in enumerate(names):
+        if name in columns and columns.index(name) != place and len(names) == len(columns):
+            raise _Unfit(
+                f"its header has {name} in column {place + 1}, but that belongs in column "
+                f"{columns.index(name) + 1}. Put the columns in the robot's order."
+            )
+
+
+def _check_row(
+    number: int, cells: list[str], values: list[float | None], columns: tuple[str, ...]
+) -> None:
+    if len(cells) != len(columns):
+        raise _Unfit(
+            f"row {number} has {len(cells)} columns, not {len(columns)}: the base's position "
+            f"(3) and xyzw quaternion (4), and {len(columns) - 7} joint angles."
+        )
+    for name, cell, value in zip(columns, cells, values, strict=True):
+        if value is None or not math.isfinite(value):
+            raise _Unfit(f"row {number} has {cell[:20]!r} for {name}. Give a finite number.")
 
 
 def _number(cell: str) -> float | None:
@@ -103,7 +128,9 @@ def _read_npz(path: Path, fps: float | None, model: mujoco.MjModel) -> Clip:
             arrays = {name: archive[name] for name in wanted if name in archive}
             version = archive.get("schema_version")
     except (*DAMAGE, MemoryError) as error:
-        raise _Unfit(f"it is no archive of plain arrays ({error}). Save it anew.") from None
+        raise _Unfit(
+            f"it is no archive of plain arrays ({error}). Save it anew, with any names as str."
+        ) from None
     if version is not None and version.ravel().tolist() != [1]:
         raise _Unfit(f"its schema_version is {version}, and only 1 is known.")
 
@@ -125,8 +152,8 @@ def _read_npz(path: Path, fps: float | None, model: mujoco.MjModel) -> Clip:
     for frame, link in np.argwhere(misses > _LINK_TOLERANCE)[:1]:
         raise _Unfit(
             f"in frame {frame} its joint angles put {links[link]} {misses[frame, link]:.2f} m from "
-            "its body_pos_w. If it is in another order, such as Isaac Lab's, add the arrays "
-            "joint_names and body_names."
+            f"its body_pos_w. Its quaternions must be {'wxyz' if version is None else 'xyzw'}, and "
+            "in another order, such as Isaac Lab's, it needs joint_names and body_names."
         )
     return clip
 
@@ -172,15 +199,22 @@ def _stored_rate(arrays: dict[str, np.ndarray], given: float | None) -> float:
     return stored
 
 
+def _check_timing(frames: int, fps: float) -> None:
+    if not 0 < fps < math.inf:
+        raise _Unfit(f"its frame rate must be above zero, not {fps:g}.")
+    if frames < 2:
+        raise _Unfit(f"it needs at least 2 frames, and has {frames}.")
+    if (frames - 1) / fps > MOST_SECONDS:
+        raise _Unfit(f"at {fps:g} frames a second it lasts over {MOST_SECONDS} s. Cut it shorter.")
+
+
 def _checked(
     qpos: np.ndarray, fps: float, model: mujoco.MjModel, place: Callable[[int], str]
 ) -> Clip:
-    if not 0 < fps < math.inf:
-        raise _Unfit(f"its frame rate must be above zero, not {fps:g}.")
-    if len(qpos) < 2:
-        raise _Unfit(f"it needs at least 2 frames, and has {len(qpos)}.")
-    if (seconds := (len(qpos) - 1) / fps) > MOST_SECONDS:
-        raise _Unfit(f"it lasts {seconds:.0f} s, over {MOST_SECONDS}. Check its rate, or cut it.")
+    _check_timing(len(qpos), fps)
+    is_astray = (np.abs(qpos[:, :2]) > _FURTHEST).any(axis=1) | (np.abs(qpos[:, 2]) > _HIGHEST)
+    for frame in np.flatnonzero(is_astray)[:1]:
+        raise _Unfit(f"{place(frame)} has the base at {qpos[frame, :3].tolist()}. Give metres.")
     norms = np.linalg.norm(qpos[:, 3:7], axis=1)
     for frame in np.flatnonzero(np.abs(norms - 1) > _UNIT_TOLERANCE)[:1]:
         raise _Unfit(

@@ -1,6 +1,8 @@
 """The `mjx` engine: MJX in pure JAX, with its data rebuilt from the small state at each step."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -11,6 +13,7 @@ import numpy as np
 from jaxenv.physics.derivatives import reversible
 from jaxenv.physics.engine import Engine, ModelParams
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
+from jaxenv.physics.mjx_heightfield import exact_heightfields
 from jaxenv.physics.mjx_import import mjx, rungekutta4
 from jaxenv.physics.mjx_kinematics import Kinematics
 from jaxenv.physics.mjx_model import solver_model
@@ -28,8 +31,13 @@ _DYNAMICS = (
     *(mjx.collision, mjx.make_constraint, mjx.transmission),
     *(mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration),
 )
-# GPUs and TPUs multiply float32 matrices at reduced precision unless told otherwise.
-_FULL_PRECISION = "highest"
+
+
+@contextlib.contextmanager
+def _tracing() -> Iterator[None]:
+    # GPUs and TPUs multiply float32 matrices at reduced precision unless told otherwise.
+    with jax.default_matmul_precision("highest"), exact_heightfields():
+        yield
 
 
 def _integrated(source: Physics | mjx.Data) -> dict[str, Any]:
@@ -52,14 +60,14 @@ class MjxEngine(Engine):
         super().__init__(scene, substeps)
         # Jitted so that every program and every task on this scene shares one trace.
         self._read, self._step = jax.jit(self._trace_read), jax.jit(self._trace_step)
-        if solver_model(scene.model).opt.iterations > 1:  # the solver is then a while loop
-            self._step = jax.jit(reversible(self._step))
         try:
-            _nominal(scene.model)
+            (model, _), _ = _nominal(scene.model)
         except NotImplementedError as error:
             raise ValueError(
                 f"MJX cannot run this scene: {error} Change the model, or use engine='mujoco'."
             ) from error
+        if model.opt.iterations > 1:  # the solver is then a while loop
+            self._step = jax.jit(reversible(self._step))
 
     def read(self, physics: Physics, params: ModelParams, where: jax.Array) -> Physics:
         return self._read(physics, params)
@@ -70,7 +78,7 @@ class MjxEngine(Engine):
         return self._step(physics, ctrl, params)
 
     def locate(self, qpos: jax.Array) -> Poses:
-        with jax.default_matmul_precision(_FULL_PRECISION):
+        with _tracing():
             model, data = self._build({})
             data = data.replace(qpos=qpos)
             for stage in (self._kinematics, mjx.com_pos, mjx.camlight):
@@ -79,12 +87,12 @@ class MjxEngine(Engine):
         return Poses(**{name: getattr(data, name).reshape(shape) for name, shape in shapes.items()})
 
     def _trace_read(self, physics: Physics, params: ModelParams) -> Physics:
-        with jax.default_matmul_precision(_FULL_PRECISION):
+        with _tracing():
             model, data = self._build(params)
             return self._with_readings(model, data, physics.replace(sensordata=data.sensordata))
 
     def _trace_step(self, physics: Physics, ctrl: jax.Array, params: ModelParams) -> Physics:
-        with jax.default_matmul_precision(_FULL_PRECISION):
+        with _tracing():
             model, blank = self._build(params)
 
             def substep(physics: Physics, _: None) -> tuple[Physics, None]:

@@ -8,8 +8,10 @@ import numpy as np
 
 with contextlib.redirect_stdout(io.StringIO()):
     from mujoco import mjx
+    from mujoco.mjx._src import collision_convex, collision_driver
+    from mujoco.mjx._src import math as mjx_math
 
-__all__ = ["mjx", "rungekutta4"]
+__all__ = ["collision_convex", "collision_driver", "mjx", "mjx_math", "rungekutta4"]
 
 
 def rungekutta4(model: mjx.Model, data: mjx.Data) -> mjx.Data:

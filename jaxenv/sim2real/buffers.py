@@ -12,6 +12,7 @@ from jaxenv.core.tree import Struct, select
 
 Range = tuple[float, float]
 
+STANDING_COMMAND = 0.05  # in m/s and rad/s: a command within this means to stand
 _FOREVER = 1e9  # s; infinity would count as a diverged buffer
 
 
@@ -33,7 +34,7 @@ class Command(Struct):
 
     @property
     def is_moving(self) -> jax.Array:
-        return jnp.abs(self.velocity).max() > 0.05
+        return jnp.abs(self.velocity).max() > STANDING_COMMAND
 
     def tick(self, dt: float, successor: Self) -> Self:
         """This command `dt` seconds later, or `successor` once its time is up."""

@@ -61,7 +61,7 @@ def check_randomization(ranges: Randomization) -> None:
     check_names("quantity to randomise", ranges, _QUANTITIES)
     for quantity, selectors in ranges.items():
         for pattern, bounds in selectors.items():
-            least = -np.inf if quantity == "centre_of_mass" else 0
+            least = {"centre_of_mass": -np.inf, "mass": 0.01}.get(quantity, 0)
             check_range(f"The {quantity} of {pattern!r}", bounds, least)
 
 
@@ -74,6 +74,11 @@ def _fields(
     part, width = _QUANTITIES[quantity]
     patterns = sorted(selectors)
     masks = [_selected(model, part, pattern) for pattern in patterns]
+    for pattern, mask in zip(patterns, masks, strict=True):
+        if not (mask & _is_affected(model, quantity)).any():
+            raise ValueError(
+                f"The {part}s that {pattern!r} selects have no {quantity} to vary. Leave it out."
+            )
     shape = () if quantity == "friction" else (len(masks[0]), width)
     draws = uniforms(key, *((*selectors[pattern], shape) for pattern in patterns))
 
@@ -122,14 +127,30 @@ def _selected(model: mujoco.MjModel, part: str, pattern: str) -> np.ndarray:
     return mask
 
 
-def _check_friction_reaches(model: mujoco.MjModel, pattern: str, mask: np.ndarray) -> None:
-    """A contact takes the friction of the geom with priority, or else the larger of the two."""
+def _is_affected(model: mujoco.MjModel, quantity: str) -> np.ndarray:
+    """For each part, whether a draw would change the physics."""
+    if quantity == "friction":
+        paired = np.r_[model.pair_geom1[model.pair_dim > 1], model.pair_geom2[model.pair_dim > 1]]
+        return _grips(model).any(axis=1) | np.isin(np.arange(model.ngeom), paired)
+    if quantity in ("damping", "armature"):
+        return getattr(model, f"dof_{quantity}")[model.jnt_dofadr] > 0
+    return model.actuator_gainprm[:, 0] != 0 if quantity == "gains" else model.body_mass > 0
+
+
+def _grips(model: mujoco.MjModel) -> np.ndarray:
+    """(ngeom, ngeom) which geoms can meet with friction. The one with priority decides that."""
     collide = (model.geom_contype[:, None] & model.geom_conaffinity) > 0
     bodies = model.body_weldid[model.geom_bodyid]
-    collide = (collide | collide.T) & (bodies[:, None] != bodies)
-    lead = model.geom_priority[:, None] - model.geom_priority
-    grips = (model.geom_condim > 1) | ((lead == 0) & (model.geom_condim[:, None] > 1))
-    for own, other in np.argwhere(collide & grips & (lead <= 0) & mask[:, None] & ~mask)[:1]:
+    decides = (model.geom_priority[:, None] >= model.geom_priority) & (
+        model.geom_condim[:, None] > 1
+    )
+    return (collide | collide.T) & (bodies[:, None] != bodies) & (decides | decides.T)
+
+
+def _check_friction_reaches(model: mujoco.MjModel, pattern: str, mask: np.ndarray) -> None:
+    """A contact takes the friction of the geom with priority, or else the larger of the two."""
+    may_lose = model.geom_priority[:, None] <= model.geom_priority
+    for own, other in np.argwhere(_grips(model) & may_lose & mask[:, None] & ~mask)[:1]:
         first, second = (repr(model.geom(geom).name or int(geom)) for geom in (own, other))
         raise ValueError(
             f"The friction of {pattern!r} would not reach the contact of the geoms {first} and "

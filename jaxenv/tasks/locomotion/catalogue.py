@@ -5,13 +5,17 @@ from typing import Any
 from jaxenv.core.task import Task
 from jaxenv.robots import ANYMAL_C, G1, GO1, GO2
 from jaxenv.tasks.locomotion.joystick import Joystick
+from jaxenv.tasks.locomotion.legged import RANDOMIZATION
 from jaxenv.tasks.locomotion.navigate import Navigate
 from jaxenv.tasks.locomotion.track import Track
 
+# The G1's joints have no damping but that of their servos, which "gains" covers.
+_DAMPED: dict[str, Any] = {"randomization": RANDOMIZATION | {"damping": {"*": (0.8, 1.2)}}}
 _WALKERS: dict[str, dict[str, Any]] = {
-    "go1": {"robot": GO1},
-    "go2": {"robot": GO2},
-    "anymal": {"robot": ANYMAL_C, "action_scale": 0.5, "gait_frequency": 1.6, "swing_height": 0.1},
+    "go1": _DAMPED | {"robot": GO1},
+    "go2": _DAMPED | {"robot": GO2},
+    "anymal": _DAMPED
+    | {"robot": ANYMAL_C, "action_scale": 0.5, "gait_frequency": 1.6, "swing_height": 0.1},
     "g1": {
         "robot": G1,
         "gait_frequency": 1.4,
@@ -41,7 +45,7 @@ LEGGED: dict[str, Task] = {
     "anymal-navigate": Navigate(**_WALKERS["anymal"]),
     "g1-track": Track(robot=G1, links=("pelvis", "torso_link", *_G1_LINKS)),
     "go1-stairs": Joystick(
-        robot=GO1,
+        **_WALKERS["go1"],
         terrain="stairs",
         terrain_heights=(0.02, 0.04, 0.06, 0.08, 0.1),
         height_scan=True,

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.config import check_ranges
+from jaxenv.core.config import check_ranges, check_within
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.view import View
@@ -20,7 +20,8 @@ class Joystick(Walking):
     """Walk at a commanded velocity, in step with a gait clock; stand when the command is zero.
 
     Attributes:
-        command: forward and leftward speed in m/s and yaw rate in rad/s, to hold in place of draws.
+        command: forward and leftward speed in m/s and yaw rate in rad/s, which each new episode
+            holds in place of draws.
         forward_speed, sideways_speed: the ranges of commands, in m/s in the base's frame.
         yaw_rate: the range of turning commands, in rad/s.
         command_duration: the range of times for which a command holds, in s.
@@ -38,6 +39,8 @@ class Joystick(Walking):
         super().__post_init__()
         check_ranges(self, "forward_speed", "sideways_speed", "yaw_rate", least=-jnp.inf)
         check_ranges(self, "command_duration")
+        check_within(self, -jnp.inf, jnp.inf, "command")
+        check_within(self, 0, 1, "stand_probability", ends_included=True)
 
     def markers(self, buffers: Walking.Buffers) -> list[Marker]:
         """An arrow for the commanded velocity, and one ahead of it for the commanded turn."""

@@ -9,12 +9,14 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_ranges
+from jaxenv.core.config import check_range, check_ranges, check_within
 from jaxenv.core.draws import subkeys
 from jaxenv.core.task import Interface, Task, Values
 from jaxenv.core.tree import Struct
 from jaxenv.core.view import View
 from jaxenv.physics import Reading
+from jaxenv.physics.names import check_name
+from jaxenv.robots import ROBOTS
 from jaxenv.robots.description import Robot
 from jaxenv.robots.scene import build_scene
 from jaxenv.sim2real import Delay, Push, randomize, with_noise
@@ -23,12 +25,11 @@ from jaxenv.sim2real.randomization import Randomization, check_randomization
 
 Parts = dict[str, jax.Array]
 
-_RANDOMIZATION = {
+RANDOMIZATION = {
     "mass": {"*": (0.85, 1.15)},
     "centre_of_mass": {"*": (-0.01, 0.01)},
     "friction": {"*": (0.5, 1.25)},
     "gains": {"*": (0.9, 1.1)},
-    "damping": {"*": (0.8, 1.2)},
     "armature": {"*": (0.9, 1.2)},
 }
 _NOISE = {"angular_velocity": 0.2, "up": 0.05, "joint_offsets": 0.02, "joint_velocities": 0.5}
@@ -38,7 +39,7 @@ class Legged(Task):
     """A base for tasks whose actions are a robot's joint targets.
 
     Attributes:
-        robot: the robot's description.
+        robot: the robot's description, or the name of one in `jaxenv.robots.ROBOTS`.
         timestep: the physics step, in s.
         action_scale: how far an action of 1 moves the target of a joint of mobility 1, in rad.
         randomization: ranges for `jaxenv.sim2real.randomize`, drawn per episode.
@@ -54,7 +55,7 @@ class Legged(Task):
     timestep: float = 0.005
     substeps: int = 4
     action_scale: float = 0.6
-    randomization: Randomization = FrozenDict(_RANDOMIZATION)
+    randomization: Randomization = FrozenDict(RANDOMIZATION)
     noise: Mapping[str, float] = FrozenDict(_NOISE)
     action_delay: tuple[int, int] = (0, 1)
     observation_delay: tuple[int, int] = (0, 0)
@@ -69,7 +70,13 @@ class Legged(Task):
         push: Push
 
     def __post_init__(self) -> None:
+        if not isinstance(self.robot, Robot):
+            check_name("robot", self.robot, ROBOTS)
+            vars(self)["robot"] = ROBOTS[self.robot]
         super().__post_init__()
+        check_within(self, 0, np.inf, "timestep", "action_scale")
+        for name, width in self.noise.items():
+            check_range(f"The noise of {name!r}", (0, width))
         check_ranges(self, "action_delay", "observation_delay", "push_interval", "push_speed")
         check_randomization(self.randomization)
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_ranges
+from jaxenv.core.config import check_ranges, check_within
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
@@ -52,6 +52,9 @@ class Navigate(Walking):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_ranges(self, "goal_distance")
+        check_within(self, -math.inf, math.inf, "goal")
+        check_within(self, 0, math.inf, "position_tolerance", "standing_time")
+        check_within(self, 0, math.pi, "heading_tolerance")
 
     def reward_terms(self, before: View, now: View) -> Values:
         is_there = self._miss(before.buffers.goal, now.joint_pos("root")) < 1

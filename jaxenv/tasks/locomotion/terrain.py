@@ -131,7 +131,7 @@ class Stairs(Terrain):
 def make_terrain(kind: Kind, heights: tuple[float, ...], seed: int) -> Terrain:
     if kind == "flat":
         if heights or seed:
-            raise ValueError("Flat terrain has no terrain_heights or terrain_seed: leave them out.")
+            raise ValueError("Flat terrain needs terrain_heights=() and terrain_seed=0.")
         return Terrain()
     if not heights or not all(0 < height < 1 for height in heights):
         raise ValueError(

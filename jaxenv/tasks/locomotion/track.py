@@ -1,6 +1,5 @@
 """Track a motion clip with the whole body."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
+from jaxenv.core.config import check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Interface, Values
@@ -75,6 +75,8 @@ class Track(Legged):
         if isinstance(self.motion, str | Path):  # so that a run finds it from any folder
             vars(self)["motion"] = str(Path(self.motion).expanduser().absolute())
         super().__post_init__()
+        check_within(self, 0, np.inf, "lost_height")
+        check_within(self, 0, np.pi, "lost_tilt")
 
     @property
     def clip(self) -> Frames:
@@ -158,7 +160,10 @@ class Track(Legged):
         return [Marker.sphere(place, 0.025) for place in self._target(buffers.frame).link_position]
 
     def interface(self, now: View) -> Interface:
-        return dataclasses.replace(super().interface(now), action_offset="clip_angles")
+        interface = super().interface(now)
+        clip = {f"clip_{x}": np.float64(getattr(self.clip, x)).round(6) for x in ("qpos", "qvel")}
+        constants = {**interface.constants, **clip}
+        return interface.replace(action_offset="clip_angles", constants=constants)
 
     @property
     def _last_frame(self) -> int:

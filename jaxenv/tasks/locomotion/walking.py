@@ -1,6 +1,5 @@
 """Walking at a commanded velocity over terrain. Subclasses say where the commands come from."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,11 +9,13 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
+from jaxenv.core.config import check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.sim2real import Command, GaitClock
+from jaxenv.sim2real.buffers import STANDING_COMMAND
 from jaxenv.tasks.locomotion.curriculum import Curriculum, Progress
 from jaxenv.tasks.locomotion.frames import facing, heading_of, turned
 from jaxenv.tasks.locomotion.legged import Legged, Parts, squared
@@ -49,7 +50,7 @@ class Walking(Legged):
         terrain: "flat", "rough" or "stairs".
         terrain_heights: for each level, the highest bump or one step's rise, in m.
         terrain_seed: decides the bumps and the treads.
-        terrain_level: keeps every episode on this level, in place of the curriculum.
+        terrain_level: starts every episode on this level, in place of the curriculum.
         height_scan: whether the policy sees the ground's height at 33 points round the base.
         tracking_width: the error at which a tracking term falls to 1/e, in m/s or rad/s.
         gait_frequency: gait cycles per second.
@@ -78,6 +79,12 @@ class Walking(Legged):
         air_time: jax.Array  # (feet,) seconds since each foot touched the ground
         progress: Progress
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_within(self, 0, np.inf, "tracking_width", "gait_frequency", "swing_height")
+        check_within(self, 0, 1, "swing_share", "fall_height")
+        check_within(self, 0, np.pi, "fall_tilt")
+
     @property
     def ground(self) -> Terrain:
         """The terrain: `ground.height(xy)` is its height in m at points (..., 2) in the world."""
@@ -105,13 +112,17 @@ class Walking(Legged):
         return Curriculum.first(key, levels, self.terrain_level) if levels else None
 
     def next_persistent(self, now: View) -> Curriculum | None:
-        if now.persistent is None or self.terrain_level is not None:
-            return now.persistent
+        if self.terrain_level is not None:
+            return Curriculum(jnp.int32(self.terrain_level))
+        if now.persistent is None:
+            return None
         return now.persistent.after(now.buffers.progress, now.terminated, len(self.terrain_heights))
 
     def begin(self, key: jax.Array, persistent: Curriculum | None) -> Start:
         robot, (place_key, pose_key, kit_key, command_key) = self.robot, subkeys(key, 4)
-        level = persistent.level if persistent else jnp.zeros((), int)
+        level = jnp.int32(self.terrain_level or 0)
+        if persistent and self.terrain_level is None:
+            level = persistent.level
         place, heading = self.ground.spawn(place_key, level)
         bends, push, phase = uniforms(
             pose_key, (-0.1, 0.1, robot.home.shape), (-0.3, 0.3, (6,)), (0.0, 1.0)
@@ -182,11 +193,10 @@ class Walking(Legged):
         }
 
     def interface(self, now: View) -> Interface:
-        interface, constants = super().interface(now), {"gait_frequency": self.gait_frequency}
+        interface = super().interface(now)
+        constants = {"gait_frequency": self.gait_frequency, "standing_command": STANDING_COMMAND}
         scan = {"scan_points": _SCAN * self.robot.height} if self.height_scan else {}
-        return dataclasses.replace(
-            interface, constants={**interface.constants, **constants, **scan}
-        )
+        return interface.replace(constants={**interface.constants, **constants, **scan})
 
     def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
         """The buffers "command" and any of a subclass's own, for a base at the pose `root` (7,)."""
