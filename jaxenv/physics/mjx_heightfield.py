@@ -16,7 +16,7 @@ from jaxenv.physics.mjx_import import collision_convex, collision_driver, mjx, m
 
 _CONTACTS = 4  # as many as MJX has made room for
 _APART = 1.0  # the distance that marks a slot as unused
-_PARALLEL = 0.9999  # the cosine from which two directions count as one
+_PARALLEL = 0.99999  # the cosine from which two directions count as one
 # The corners of a cell's two triangles, anticlockwise from above.
 _TRIANGLES = ((0, 0), (1, 0), (1, 1)), ((0, 0), (1, 1), (0, 1))
 
@@ -41,7 +41,7 @@ def _collide(field: Any, sphere: Any, subgrid_size: tuple[int, int]) -> tuple[ja
     counts = is_in_field & (is_nearest | (is_another & (jnp.abs(gap) < radius)))
     closeness, chosen = jax.lax.top_k(jnp.where(counts, depth, -_APART), _CONTACTS)
     normal = normal[chosen] @ field.mat.T
-    position = sphere.pos - normal * (radius - closeness / 2)[:, None]
+    position = sphere.pos - (direction * (radius + gap[:, None]) / 2)[chosen] @ field.mat.T
     return -closeness, position, jax.vmap(mjx_math.make_frame)(normal)
 
 
