@@ -24,9 +24,10 @@ _WALKERS: dict[str, dict[str, Any]] = {
         "fall_tilt": 0.8,
         "fall_height": 0.65,
         "push_speed": (0.1, 0.4),
+        "tracking_width": 0.55,
         "weights": {
-            "track_velocity": 2.0,
-            "track_yaw_rate": 1.0,
+            "track_velocity": 3.0,
+            "track_yaw_rate": 2.0,
             "gait": 1.5,
             "foot_height": -1.5,
             "knees": -3.0,
