@@ -37,8 +37,10 @@ def export(run: Run, out: PathLike) -> Path:
         import onnxruntime
 
         from jaxenv.learn.onnx_graph import head_of, onnx_model
-    except ImportError as error:
-        raise RuntimeError("Exporting needs two packages: pip install onnx onnxruntime") from error
+    except ImportError as missing:
+        raise RuntimeError(
+            "Exporting needs two packages: pip install onnx onnxruntime"
+        ) from missing
     folder = Path(out).expanduser()
     _refuse_existing(folder)
 

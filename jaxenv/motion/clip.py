@@ -53,5 +53,5 @@ def frames_of(model: mujoco.MjModel, clip: Clip, links: tuple[str, ...]) -> Fram
         start, end = max(index - 1, 0), min(index + 1, count - 1)
         span = (end - start) / clip.fps
         mujoco.mj_differentiatePos(model, qvel[index], span, clip.qpos[start], clip.qpos[end])
-    velocities = np.gradient(positions, 1 / clip.fps, axis=0)
+    velocities = np.asarray(np.gradient(positions, 1 / clip.fps, axis=0))
     return Frames(*(x.astype(np.float32) for x in (clip.qpos, qvel, positions, quats, velocities)))

@@ -157,7 +157,8 @@ _SHAPES = {
 
 
 def _chain(hinges: dict[str, _Hinge], parent: str, side: str = "") -> list[Link]:
-    y, links = -1 if side == "right_" else 1, []
+    y = -1 if side == "right_" else 1
+    links: list[Link] = []
     for part, hinge in hinges.items():
         sign = 1 if hinge.axis == Y else y  # in a mirror, rolls and yaws turn the other way
         low, high = sorted(sign * limit for limit in hinge.range)

@@ -50,7 +50,7 @@ def randomize(model: mujoco.MjModel, key: jax.Array, ranges: Randomization) -> d
     """
     check_randomization(ranges)
     keys = dict(zip(_QUANTITIES, subkeys(key, len(_QUANTITIES)), strict=True))
-    values = {}
+    values: dict[str, jax.Array] = {}
     for quantity, selectors in ranges.items():
         if selectors:
             values |= _fields(model, quantity, selectors, keys[quantity])

@@ -41,9 +41,9 @@ class Rough(Terrain):
     MARGIN = 24.0  # from the levels' centres to the edges
 
     def __init__(self, heights: tuple[float, ...], seed: int) -> None:
-        self._tops = np.float32(heights)
+        self._tops = np.array(heights, np.float32)
         span = _LANE * (len(heights) - 1)
-        self._corner = np.float32([-self.MARGIN, -self.MARGIN])
+        self._corner = np.full(2, -self.MARGIN, np.float32)
         x, y = (
             np.arange(-self.MARGIN, end + self.MARGIN + self.CELL / 2, self.CELL)
             for end in (0, span)
@@ -95,7 +95,7 @@ class Stairs(Terrain):
     LANDING = 0.8
 
     def __init__(self, heights: tuple[float, ...], seed: int) -> None:
-        self._rises = np.float32(heights)
+        self._rises = np.array(heights, np.float32)
         treads = np.random.default_rng(seed).uniform(*self.TREADS, (len(heights), self.STEPS))
         treads[:, 0] = self.LANDING / 2
         # (levels, steps) how far each step reaches from x = 0, the top one first.
