@@ -100,7 +100,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         | {"total_steps": 12_000_000, "learning_rate": 8e-4, "entropy_bonus": 0.006},
         "g1-*": _LEGGED
         | {
-            "total_steps": 14_000_000,
+            "total_steps": 12_000_000,
             "learning_rate": 5e-4,
             "initial_std": 0.4,
             "discount": 0.98,
