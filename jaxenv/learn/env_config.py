@@ -14,8 +14,8 @@ from jaxenv.core.registry import list_tasks, make, registered
 from jaxenv.core.task import Task
 from jaxenv.physics.names import check_name, check_names
 from jaxenv.render.camera import Camera, camera_from_plain
-from jaxenv.robots import ROBOTS
-from jaxenv.robots.description import Robot
+from jaxenv.robots import ARMS, ROBOTS
+from jaxenv.robots.description import Mechanism
 from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.pixels import Pixels, with_pixels
 from jaxenv.transforms.repeat import repeat_action
@@ -91,7 +91,7 @@ def check_same_options(config: Mapping[str, Any], env: Env) -> None:
 
 def plain(value: Any) -> Any:
     """`value` in the types that JSON has."""
-    if isinstance(value, Robot):
+    if isinstance(value, Mechanism):
         return value.name
     if isinstance(value, Camera):
         value = dataclasses.asdict(value)
@@ -146,8 +146,8 @@ def _code_needed(env: Env, unsaved: set[str]) -> list[str]:
 
 
 def _is_plain(value: Any) -> bool:
-    if isinstance(value, Robot):
-        return value == ROBOTS.get(value.name)
+    if isinstance(value, Mechanism):
+        return value == (ROBOTS | ARMS).get(value.name)
     if isinstance(value, Mapping | tuple):
         return all(map(_is_plain, value.values() if isinstance(value, Mapping) else value))
     return isinstance(value, bool | int | float | str | None) or getattr(value, "shape", None) == ()

@@ -18,12 +18,15 @@ X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 
 ORANGE = (0.93, 0.52, 0.18, 1)
 TEAL = (0.13, 0.55, 0.62, 1)
+WHITE = (0.92, 0.92, 0.9, 1)
 SILVER = (0.76, 0.78, 0.82, 1)
 CHARCOAL = (0.16, 0.17, 0.19, 1)
 UNSEEN = (0, 0, 0, 0)
 _FLOOR = (0.72, 0.75, 0.79, 1)
 GROUND: dict[str, Any] = {"contype": 0, "condim": 1}
 """For geoms that collide with a robot, and not with each other."""
+FIRM = (0.99, 0.995)
+"""The start of a `solimp` that yields a fifth as much as MuJoCo's default, or less."""
 
 
 def new_scene(name: str, timestep: float, disable: str = "", **floor: Any) -> mujoco.MjSpec:

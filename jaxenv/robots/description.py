@@ -1,7 +1,8 @@
-"""A legged robot as data. Units are SI, and quaternions are wxyz."""
+"""A robot as data. Units are SI, and quaternions are wxyz."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import mujoco
 import numpy as np
@@ -24,7 +25,7 @@ def reflected_frame(quat: Vector, x: int = 1, y: int = 1) -> Vector:
 class Shape:
     """A primitive, sized as in MJCF. `place` is its centre (3,), or its axis's two ends (6,).
 
-    A shape with a name collides with the ground; the others are only drawn.
+    A shape with a name collides with the ground and with objects; the others are only drawn.
     """
 
     type: mujoco.mjtGeom
@@ -39,7 +40,7 @@ class Motor:
     """A position servo, and what it adds to its joint.
 
     Attributes:
-        torque_limit: in N m.
+        torque_limit: in N m; on a slide, read N for N m and m for rad.
         stiffness, servo_damping: the gains, in N m/rad and N m s/rad.
         armature, damping: the joint's passive properties, as in MJCF.
     """
@@ -53,12 +54,13 @@ class Motor:
 
 @dataclass(frozen=True)
 class Joint:
-    """A hinge.
+    """A hinge, or with `slides` a slide.
 
     Attributes:
-        home: its angle when the robot stands.
+        home: its position when the robot stands or waits.
         mobility: how much walking moves it, beside a knee's 1. It scales the joint's actions.
         flexion: for a knee, how far it bends from home to lift its foot. Each foot has one.
+        follows: an earlier joint, with which this one moves as one and shares a servo.
     """
 
     name: str
@@ -68,6 +70,8 @@ class Joint:
     home: float = 0.0
     mobility: float = 1.0
     flexion: float = 0.0
+    slides: bool = False
+    follows: str = ""
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Inertia:
     mass: float
     centre: Vector
     moments: Vector
-    quat: Vector
+    quat: Vector = _UNTURNED
 
     def reflected(self, x: int = 1, y: int = 1) -> Self:
         centre, quat = reflected(self.centre, x, y), reflected_frame(self.quat, x, y)
@@ -98,28 +102,68 @@ class Link:
 
 
 @dataclass(frozen=True, repr=False)
-class Robot:
-    """A floating robot.
+class Mechanism:
+    """A tree of links.
 
     Attributes:
         name: the robot's name.
         links: depth first, which is also the order of the joints. The first is the base.
-        feet: for each foot, the names of the spheres that it stands on, as many for each.
-        gait_offsets: where each foot is in the gait cycle when the cycle starts, in [0, 1).
-        fall_shapes: the shapes that touch the ground only after a fall.
-        height: the base's height when it stands.
-        top: how far its highest point then is above the base.
         self_collisions: the pairs of shapes that collide with each other.
     """
 
     name: str
     links: tuple[Link, ...]
+    self_collisions: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+
+    @property
+    def base(self) -> str:
+        return self.links[0].name
+
+    @property
+    def joints(self) -> list[Joint]:
+        """Those with a servo, in the order of the actions."""
+        return [link.joint for link in self.links if link.joint and not link.joint.follows]
+
+    @property
+    def joint_names(self) -> list[str]:
+        return [joint.name for joint in self.joints]
+
+    @property
+    def home(self) -> np.ndarray:
+        return np.array([joint.home for joint in self.joints])
+
+    @property
+    def ranges(self) -> np.ndarray:
+        """(2, joints) the lower limits and the upper."""
+        return np.array([joint.range for joint in self.joints]).T
+
+    def pose(self, positions: Iterable[Any]) -> dict[str, Any]:
+        """Positions of `joints`, by name and with those of the joints that follow them."""
+        driven = dict(zip(self.joint_names, positions, strict=True))
+        every = (link.joint for link in self.links if link.joint)
+        return {joint.name: driven[joint.follows or joint.name] for joint in every}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class Robot(Mechanism):
+    """A floating robot with legs.
+
+    Attributes:
+        feet: for each foot, the names of the spheres that it stands on, as many for each.
+        gait_offsets: where each foot is in the gait cycle when the cycle starts, in [0, 1).
+        fall_shapes: the shapes that touch the ground only after a fall.
+        height: the base's height when it stands.
+        top: how far its highest point then is above the base.
+    """
+
     feet: tuple[tuple[str, ...], ...]
     gait_offsets: Vector
     fall_shapes: tuple[str, ...]
     height: float
     top: float
-    self_collisions: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         if not len(self.feet) == len(self.gait_offsets) == len(self.knees):
@@ -128,33 +172,14 @@ class Robot:
             )
 
     @property
-    def base(self) -> str:
-        return self.links[0].name
-
-    @property
     def soles(self) -> tuple[str, ...]:
         """All the feet's spheres."""
         return tuple(sphere for foot in self.feet for sphere in foot)
-
-    @property
-    def joints(self) -> list[Joint]:
-        return [link.joint for link in self.links if link.joint]
-
-    @property
-    def joint_names(self) -> list[str]:
-        return [joint.name for joint in self.joints]
 
     @property
     def knees(self) -> list[Joint]:
         return [joint for joint in self.joints if joint.flexion]
 
     @property
-    def home(self) -> np.ndarray:
-        return np.array([joint.home for joint in self.joints])
-
-    @property
     def mobility(self) -> np.ndarray:
         return np.array([joint.mobility for joint in self.joints])
-
-    def __repr__(self) -> str:
-        return f"Robot({self.name!r})"

@@ -20,11 +20,20 @@ from jaxenv.tasks.locomotion.catalogue import LEGGED
 from jaxenv.tasks.locomotion.joystick import Joystick
 from jaxenv.tasks.locomotion.navigate import Navigate
 from jaxenv.tasks.locomotion.track import Track
+from jaxenv.tasks.manipulation.bounce import Bounce
+from jaxenv.tasks.manipulation.cabinet import Cabinet
+from jaxenv.tasks.manipulation.catalogue import MANIPULATION
+from jaxenv.tasks.manipulation.lift import Lift
+from jaxenv.tasks.manipulation.peg import Peg
+from jaxenv.tasks.manipulation.reorient import Reorient
+from jaxenv.tasks.manipulation.stewart import Stewart
 
 __all__ = [
     "CONTROL_SUITE",
     "Acrobot",
     "BallInCup",
+    "Bounce",
+    "Cabinet",
     "Cartpole",
     "Cheetah",
     "ClassicCartpole",
@@ -35,12 +44,16 @@ __all__ = [
     "Hopper",
     "Humanoid",
     "Joystick",
+    "Lift",
     "Manipulator",
     "Navigate",
+    "Peg",
     "Pendulum",
     "PointMass",
     "Quadruped",
     "Reacher",
+    "Reorient",
+    "Stewart",
     "Swimmer",
     "Track",
     "Walker",
@@ -81,6 +94,6 @@ _CONTROL_SUITE = {
 CONTROL_SUITE = tuple(_CONTROL_SUITE)
 """The names of the tasks that are dm_control's."""
 
-for _name, _task in (_CONTROL_SUITE | LEGGED).items():
+for _name, _task in (_CONTROL_SUITE | LEGGED | MANIPULATION).items():
     register(_name, _task)
 register("cartpole-classic", ClassicCartpole())

@@ -9,21 +9,19 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_range, check_ranges, check_within
+from jaxenv.core.config import check_ranges, check_within
 from jaxenv.core.draws import subkeys
-from jaxenv.core.task import Interface, Task, Values
-from jaxenv.core.tree import Struct
+from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import View
 from jaxenv.physics import Reading
 from jaxenv.physics.names import check_name
 from jaxenv.robots import ROBOTS
 from jaxenv.robots.description import Robot
 from jaxenv.robots.scene import build_scene
-from jaxenv.sim2real import Delay, Push, randomize, with_noise
+from jaxenv.sim2real import Delay, Push
 from jaxenv.sim2real.buffers import Range
-from jaxenv.sim2real.randomization import Randomization, check_randomization
-
-Parts = dict[str, jax.Array]
+from jaxenv.sim2real.randomization import Randomization
+from jaxenv.tasks.robot_task import Parts, RobotTask, action_rate, joined, squared
 
 RANDOMIZATION = {
     "mass": {"*": (0.85, 1.15)},
@@ -35,20 +33,16 @@ RANDOMIZATION = {
 _NOISE = {"angular_velocity": 0.2, "up": 0.05, "joint_offsets": 0.02, "joint_velocities": 0.5}
 
 
-class Legged(Task):
+class Legged(RobotTask):
     """A base for tasks whose actions are a robot's joint targets.
 
     Attributes:
         robot: the robot's description, or the name of one in `jaxenv.robots.ROBOTS`.
-        timestep: the physics step, in s.
         action_scale: how far an action of 1 moves the target of a joint of mobility 1, in rad.
-        randomization: ranges for `jaxenv.sim2real.randomize`, drawn per episode.
-        noise: by part of the policy's observation, the half-width of uniform noise.
-        action_delay, observation_delay: ranges of control steps, drawn per episode. The second
-            delays what the robot senses of itself, and not its commands.
+        observation_delay: the range of control steps, drawn per episode, by which what the robot
+            senses of itself is late. Its commands are not.
         push_interval: the range of times between pushes to the base, in s.
         push_speed: the range of a push's change of velocity, in m/s.
-        playback: turns noise, pushes and randomisation off, and takes the shortest delays.
     """
 
     robot: Robot
@@ -61,11 +55,8 @@ class Legged(Task):
     observation_delay: tuple[int, int] = (0, 0)
     push_interval: Range = (4.0, 10.0)
     push_speed: Range = (0.1, 0.6)
-    playback: bool = False
 
-    class Buffers(Struct):
-        last_action: jax.Array  # (joints,)
-        actions: Delay
+    class Buffers(RobotTask.Buffers):
         senses: Delay
         push: Push
 
@@ -74,11 +65,8 @@ class Legged(Task):
             check_name("robot", self.robot, ROBOTS)
             vars(self)["robot"] = ROBOTS[self.robot]
         super().__post_init__()
-        check_within(self, 0, np.inf, "timestep", "action_scale")
-        for name, width in self.noise.items():
-            check_range(f"The noise of {name!r}", (0, width))
-        check_ranges(self, "action_delay", "observation_delay", "push_interval", "push_speed")
-        check_randomization(self.randomization)
+        check_within(self, 0, np.inf, "action_scale")
+        check_ranges(self, "observation_delay", "push_interval", "push_speed")
 
     def scene(self) -> mujoco.MjSpec:
         return build_scene(self.robot, self.timestep)
@@ -91,13 +79,6 @@ class Legged(Task):
             "torque": Reading("actuatorfrc", actuator=self.robot.joint_names),
         }
 
-    def randomize(self, key: jax.Array, persistent: Any) -> Values:
-        drawn = randomize(self.model, key, self.randomization)
-        if not self.playback:
-            return drawn
-        # The same fields, so that a state can move between training and playback.
-        return {name: getattr(self.model, name)[..., : x.shape[-1]] for name, x in drawn.items()}
-
     def control(self, before: View, action: jax.Array) -> jax.Array:
         return self._idle_targets(before) + self._reach * before.buffers.actions.delayed(action)
 
@@ -105,30 +86,15 @@ class Legged(Task):
         return None if self.playback else {"root": before.buffers.push.qvel}
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
-        buffers = now.buffers
+        buffers = super().advance(before, now, key)
         return buffers.replace(
-            last_action=now.action,
-            actions=buffers.actions.after(now.action),
             senses=buffers.senses.after(joined(self._senses(before))),
             push=buffers.push.tick(self.dt, Push.draw(key, self.push_interval, self.push_speed)),
         )
 
-    def observe(self, now: View, key: jax.Array) -> Values:
-        senses, orders = self._senses(now), self._orders(now)
-        late = jnp.split(
-            now.buffers.senses.delayed(joined(senses)),
-            np.cumsum([part.size for part in senses.values()])[:-1],
-        )
-        seen = dict(zip(senses, late, strict=True)) | orders
-        noisy = with_noise(key, seen, self.noise)
-        return {
-            "policy": joined(seen if self.playback else noisy),
-            "critic": joined(senses | orders | self._privileged(now)),
-        }
-
     def interface(self, now: View) -> Interface:
         return Interface(
-            observation=self._senses(now) | self._orders(now),
+            observation=self._parts(now),
             action_offset=self.robot.home,
             action_scale=self._reach,
             constants={"home": self.robot.home, "standing_height": self.robot.height},
@@ -140,14 +106,22 @@ class Legged(Task):
 
     def _first_buffers(self, key: jax.Array) -> dict[str, Any]:
         action_key, sense_key, push_key = subkeys(key, 3)
-        idle = jnp.zeros(self.action_size)
-        actions = Delay.filled(action_key, self.action_delay, idle)
         senses = Delay.empty(sense_key, self.observation_delay, 6 + 2 * self.action_size)
-        if self.playback:
-            actions = actions.replace(steps=jnp.int32(self.action_delay[0]))
-            senses = senses.replace(steps=jnp.int32(self.observation_delay[0]))
-        push = Push.draw(push_key, self.push_interval, self.push_speed)
-        return {"last_action": idle, "actions": actions, "senses": senses, "push": push}
+        return super()._first_buffers(action_key) | {
+            "senses": self._shortest_in_playback(senses, self.observation_delay),
+            "push": Push.draw(push_key, self.push_interval, self.push_speed),
+        }
+
+    def _parts(self, now: View) -> Parts:
+        return self._senses(now) | self._orders(now)
+
+    def _perceived(self, now: View, parts: Parts) -> Parts:
+        senses = self._senses(now)
+        late = jnp.split(
+            now.buffers.senses.delayed(joined(senses)),
+            np.cumsum([part.size for part in senses.values()])[:-1],
+        )
+        return parts | dict(zip(senses, late, strict=True))
 
     def _idle_targets(self, before: View) -> jax.Array:
         """The joints' targets under a zero action."""
@@ -167,7 +141,6 @@ class Legged(Task):
         return {"last_action": now.buffers.last_action}
 
     def _privileged(self, now: View) -> Parts:
-        """What only the critic sees."""
         params, model = now.model_params, self.model
         sole = model.geom(self.robot.soles[0]).id
         return {
@@ -180,13 +153,5 @@ class Legged(Task):
     def _effort_terms(self, before: View, now: View) -> Parts:
         return {
             "torque": squared(now["torque"] / self.model.actuator_forcerange[:, 1]),
-            "action_rate": squared(now.action - before.buffers.last_action),
+            "action_rate": action_rate(before, now),
         }
-
-
-def joined(parts: Mapping[str, jax.Array]) -> jax.Array:
-    return jnp.hstack([jnp.ravel(part) for part in parts.values()]).astype(float)
-
-
-def squared(x: jax.Array) -> jax.Array:
-    return jnp.sum(x**2)

@@ -15,9 +15,9 @@ from jaxenv.core.task import Values
 from jaxenv.core.view import View
 from jaxenv.sim2real import Command
 from jaxenv.sim2real.buffers import Range
-from jaxenv.tasks.locomotion.frames import heading_of, turned, wrapped
-from jaxenv.tasks.locomotion.legged import Parts
+from jaxenv.tasks.frames import heading_of, turned, wrapped
 from jaxenv.tasks.locomotion.walking import Walking
+from jaxenv.tasks.robot_task import Parts
 
 _GAIN = 2.0  # 1/s, from the error in pose to the command
 _TOP_SPEEDS = (1.0, 0.5, 1.0)

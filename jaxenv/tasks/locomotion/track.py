@@ -22,9 +22,10 @@ from jaxenv.motion.routine import routine
 from jaxenv.physics import Reading
 from jaxenv.robots import G1
 from jaxenv.sim2real.buffers import Range
-from jaxenv.tasks.locomotion import frames
+from jaxenv.tasks import frames
 from jaxenv.tasks.locomotion.failures import Failures
-from jaxenv.tasks.locomotion.legged import Legged, Parts
+from jaxenv.tasks.locomotion.legged import Legged
+from jaxenv.tasks.robot_task import Parts
 
 _WEIGHTS = {
     "base_position": 0.5,

@@ -16,10 +16,11 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.sim2real import Command, GaitClock
 from jaxenv.sim2real.buffers import STANDING_COMMAND
+from jaxenv.tasks.frames import facing, heading_of, turned
 from jaxenv.tasks.locomotion.curriculum import Curriculum, Progress
-from jaxenv.tasks.locomotion.frames import facing, heading_of, turned
-from jaxenv.tasks.locomotion.legged import Legged, Parts, squared
+from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.locomotion.terrain import Kind, Terrain, make_terrain
+from jaxenv.tasks.robot_task import Parts, squared
 
 _WEIGHTS = {
     "track_velocity": 1.5,

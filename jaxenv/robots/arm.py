@@ -1,0 +1,54 @@
+"""An arm as data: a chain of hinges about their links' z axes, and a parallel gripper."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from jaxenv.physics.build import BOX, CHARCOAL, Y
+from jaxenv.robots.description import Inertia, Joint, Link, Mechanism, Motor, Shape, Vector
+
+SERVO_LAG = 0.06
+"""A servo's damping over its stiffness, in s. It is the same for all, so they move in step."""
+PADS = ("left_pad", "right_pad")
+
+
+@dataclass(frozen=True, repr=False)
+class Arm(Mechanism):
+    """A fixed arm. At home its tool points down.
+
+    Attributes:
+        tool: how far the tool point lies along the z axis of the link "hand". Fingers close
+            along its y axis.
+        level: the hinges' angles at which the tool points along x, with one finger over the other.
+    """
+
+    tool: float
+    level: Vector
+
+    @property
+    def chain(self) -> tuple[Link, ...]:
+        """The links from the base to the hand."""
+        return self.links[: [link.name for link in self.links].index("hand") + 1]
+
+    @property
+    def hinges(self) -> list[Joint]:
+        return [link.joint for link in self.chain if link.joint]
+
+    def without_fingers(self) -> Self:
+        return replace(self, links=self.chain)
+
+
+def servo(torque_limit: float, stiffness: float, armature: float = 0.1) -> Motor:
+    return Motor(torque_limit, stiffness, SERVO_LAG * stiffness, armature)
+
+
+def fingers(mount: float, travel: float, inertia: Inertia) -> tuple[Link, Link]:
+    """Two fingers that begin `mount` along the hand's z axis, and each open by `travel`."""
+    first = Joint("finger_joint1", Y, (0, travel), servo(70, 3000, 1.0), travel, slides=True)
+    second = replace(first, name="finger_joint2", follows=first.name)
+    left, right = (
+        (Shape(BOX, (0.01, 0.006, 0.026), CHARCOAL, (0, 0.006, 0.028), name),) for name in PADS
+    )
+    return (
+        Link("left_finger", inertia, left, "hand", (0, 0, mount), joint=first),
+        Link("right_finger", inertia, right, "hand", (0, 0, mount), (0, 0, 0, 1), second),
+    )

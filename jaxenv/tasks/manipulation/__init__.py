@@ -1,0 +1,1 @@
+"""Arms, a hand and a platform that move objects by contact alone."""

@@ -1,0 +1,150 @@
+"""What the arms' tasks share: the arm on a table, and the way from an action to its servos."""
+
+import math
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from jaxenv.core.config import check_ranges, check_within
+from jaxenv.core.draws import subkeys, uniforms
+from jaxenv.core.task import Interface
+from jaxenv.core.view import View
+from jaxenv.physics import Reading, build
+from jaxenv.physics.names import check_name
+from jaxenv.robots import ARMS
+from jaxenv.robots.arm import PADS, SERVO_LAG, Arm
+from jaxenv.robots.scene import add_robot
+from jaxenv.sim2real.buffers import Range
+from jaxenv.tasks.manipulation.kinematics import hinge_speeds, tool_frame
+from jaxenv.tasks.robot_task import Parts, RobotTask
+
+TOOL_RADIUS = 0.3  # m; an action moves the tool as fast as a point this far from a hinge
+_FINGER_SPEED = 0.15  # m/s
+
+
+class ArmTask(RobotTask):
+    """A base for tasks whose actions set an arm's targets ahead of where it is.
+
+    Attributes:
+        robot: the arm's description, or the name of one in `jaxenv.robots.ARMS`.
+        actions: "joints" for one action for each hinge, or "tool" for six that move and turn the
+            tool along the world's axes. A last one opens the fingers, if there are any.
+        speed: how fast an action of 1 turns a hinge or the tool, in rad/s. It moves the tool at
+            0.3 m times that.
+        speed_limit, acceleration_limit: the ranges of the limits on the hinges' commands, in
+            rad/s and rad/s², drawn per episode.
+        start_spread: how far each hinge may start from its usual angle, in rad.
+    """
+
+    robot: Arm
+    substeps: int = 4
+    actions: Literal["joints", "tool"] = "joints"
+    speed: float = 1.2
+    speed_limit: Range = (2.0, 2.0)
+    acceleration_limit: Range = (100.0, 100.0)
+    start_spread: float = 0.1
+
+    class Buffers(RobotTask.Buffers):
+        command: jax.Array  # (hinges,) the speeds that the servos were last asked for
+        limits: jax.Array  # (2,) on those speeds, and on their rates of change
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.robot, Arm):
+            check_name("arm", self.robot, ARMS)
+            vars(self)["robot"] = ARMS[self.robot]
+        super().__post_init__()
+        check_within(self, 0, np.inf, "speed", "speed_limit", "acceleration_limit")
+        check_ranges(self, "speed_limit", "acceleration_limit")
+        check_within(self, 0, 0.3, "start_spread", ends_included=True)
+
+    @property
+    def arm(self) -> Arm:
+        """The robot as it is fitted for this task."""
+        return self.robot
+
+    @property
+    def action_size(self) -> int:
+        hinges = len(self.arm.hinges)
+        return len(self.arm.joints) - hinges + (6 if self.actions == "tool" else hinges)
+
+    def scene(self) -> mujoco.MjSpec:
+        spec = build.new_scene(self.arm.name, self.timestep, **build.GROUND)
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        spec.default.geom.solimp[:2] = spec.geom("floor").solimp[:2] = build.FIRM
+        add_robot(spec, self.arm, gripping=PADS)
+        for link in self.arm.links:
+            spec.body(link.name).gravcomp = 1  # as the real arms' controllers do
+        spec.body("hand").add_site(name="tool", pos=(0, 0, self.arm.tool))
+        return spec
+
+    def readings(self) -> dict[str, Reading]:
+        return {
+            "tool_position": Reading("framepos", site="tool"),
+            "tool_across": Reading("frameyaxis", site="tool"),
+            "tool_along": Reading("framezaxis", site="tool"),
+        }
+
+    def control(self, before: View, action: jax.Array) -> jax.Array:
+        speeds = self._speeds(before, action)
+        return before.joint_pos(self.arm.joint_names) + self._lead * speeds
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        command = self._speeds(before, now.action)[: len(self.arm.hinges)]
+        return super().advance(before, now, key).replace(command=command)
+
+    def interface(self, now: View) -> Interface:
+        if self.actions == "tool":
+            return Interface(observation=self._parts(now))
+        speeds = [_FINGER_SPEED if joint.slides else self.speed for joint in self.arm.joints]
+        return Interface(self._parts(now), "joint_positions", self._lead * np.array(speeds))
+
+    @property
+    def _lead(self) -> float:
+        """By how many seconds of travel a target, held for one step, must lead its joint."""
+        return self.dt / (1 - math.exp(-self.dt / SERVO_LAG))
+
+    def _speeds(self, before: View, action: jax.Array) -> jax.Array:
+        """(joints,) what the action that is now due asks for, within the limits."""
+        buffers, arm = before.buffers, self.arm
+        count = 6 if self.actions == "tool" else len(arm.hinges)
+        moves, grip = jnp.split(buffers.actions.delayed(action), [count])
+        speeds = self.speed * moves
+        if self.actions == "tool":
+            *_, jacobian = tool_frame(arm, before.joint_pos([x.name for x in arm.hinges]))
+            speeds = hinge_speeds(jacobian, speeds * np.repeat([TOOL_RADIUS, 1], 3))
+        change = _capped(speeds, buffers.limits[0]) - buffers.command
+        speeds = buffers.command + _capped(change, buffers.limits[1] * self.dt)
+        return jnp.hstack([speeds, _FINGER_SPEED * grip])
+
+    def _first_pose(self, key: jax.Array, is_level: bool = False) -> dict[str, Any]:
+        count = len(self.arm.hinges)
+        usual, fingers = np.split(self.arm.home, [count])
+        (bends,) = uniforms(key, (-self.start_spread, self.start_spread, (count,)))
+        return self.arm.pose([*(np.array(self.arm.level) if is_level else usual) + bends, *fingers])
+
+    def _first_buffers(self, key: jax.Array) -> dict[str, Any]:
+        delay_key, limit_key = subkeys(key, 2)
+        drawn = uniforms(limit_key, self.speed_limit, self.acceleration_limit)
+        widest = [self.speed_limit[1], self.acceleration_limit[1]]
+        return super()._first_buffers(delay_key) | {
+            "command": jnp.zeros(len(self.arm.hinges)),
+            "limits": jnp.array(widest if self.playback else drawn),
+        }
+
+    def _parts(self, now: View) -> Parts:
+        names, buffers = self.arm.joint_names, now.buffers
+        return {
+            "joint_positions": now.joint_pos(names),
+            "joint_velocities": now.joint_vel(names),
+            # All that may still be on their way, the newest first.
+            "last_actions": jnp.vstack([buffers.last_action, buffers.actions.past[1:]]).ravel(),
+            **{name: now[name] for name in ("tool_position", "tool_across", "tool_along")},
+        }
+
+
+def _capped(values: jax.Array, limit: jax.Array) -> jax.Array:
+    """Scaled as a whole, so that the direction of a motion stays."""
+    return values * limit / jnp.maximum(jnp.abs(values).max(), limit)

@@ -1,0 +1,130 @@
+"""Pull a drawer open by its handle."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax.core import FrozenDict
+
+from jaxenv.core.config import check_within
+from jaxenv.core.draws import subkeys, uniforms
+from jaxenv.core.view import Start, View
+from jaxenv.physics import Reading, build
+from jaxenv.sim2real.randomization import Randomization
+from jaxenv.tasks.manipulation.grasping import Grasping
+from jaxenv.tasks.robot_task import Parts
+
+_TRAVEL = 0.3
+_STANDOFF = 0.045  # from the handle's axis to the drawer's front
+_DRAWER = np.array([0.19, 0.22, 0.06])  # half-lengths
+_OAK, _PALE = (0.62, 0.47, 0.32, 1), (0.86, 0.78, 0.64, 1)
+_DRAWN = {"contype": 0, "conaffinity": 0, "mass": 0}
+_WEIGHTS = {
+    "reach": 1.0,
+    "align": 0.5,
+    "hold": 0.5,
+    "first_grasp": 2.0,
+    "open": 3.0,
+    "success": 1.0,
+    "action_rate": -0.01,
+}
+
+
+class Cabinet(Grasping):
+    """Take a drawer's handle between the fingers, and pull the drawer open.
+
+    Attributes:
+        handle_position: where the shut drawer's handle is, in m. The cabinet faces the arm.
+        opening: how far the drawer must be open while it is held, in m.
+        handle_bias: the half-width of an error in what the policy sees of the handle's position
+            (m) and direction, which lasts for the episode.
+    """
+
+    episode_length: int = 100
+    weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
+    randomization: Randomization = FrozenDict({"damping": {"drawer": (0.5, 1.5)}})
+    start_spread: float = 0.125
+    handle_position: tuple[float, float, float] = (0.68, 0.0, 0.6)
+    opening: float = 0.2
+    handle_bias: tuple[float, float] = (0.0, 0.0)
+
+    class Buffers(Grasping.Buffers):
+        bias: jax.Array  # (2, 3) on the handle's position and direction
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_within(self, -np.inf, np.inf, "handle_position")
+        check_within(self, 0, _TRAVEL, "opening")
+        check_within(self, 0, 1, "handle_bias", ends_included=True)
+
+    def scene(self) -> mujoco.MjSpec:
+        spec, (x, y, z) = super().scene(), self.handle_position
+        depth, width, height = _DRAWER + 0.02
+        spec.worldbody.add_geom(
+            type=build.BOX,
+            pos=(x + _STANDOFF + 0.015 + depth, y, (z + height) / 2),
+            size=(depth, width, (z + height) / 2),
+            rgba=_OAK,
+            **build.GROUND,
+        )
+        _add_drawer(spec.worldbody.add_body(name="drawer", pos=(x, y, z)))
+        eye, target = (0.05, -1.45, z + 0.5), (0.45, 0, 0.7 * z)
+        build.add_camera(spec.worldbody, "side", eye=eye, target=target)
+        build.tune_mjx(spec, iterations=10, contacts=12)
+        return spec
+
+    def readings(self) -> dict[str, Reading]:
+        return super().readings() | {"handle_direction": Reading("frameyaxis", site="grip")}
+
+    def begin(self, key: jax.Array, persistent: Any) -> Start:
+        pose_key, kit_key, bias_key = subkeys(key, 3)
+        bias = jnp.array(uniforms(bias_key, *((-x, x, (3,)) for x in self.handle_bias)))
+        return Start(
+            qpos=self._first_pose(pose_key, is_level=True),
+            buffers=self.Buffers(**self._first_buffers(kit_key), bias=bias * (not self.playback)),
+        )
+
+    def reward_terms(self, before: View, now: View) -> Parts:
+        share = jnp.clip(now.joint_pos("drawer") / self.opening, 0, 1)
+        return super().reward_terms(before, now) | {"open": self._is_held(now) * share}
+
+    def metrics(self, before: View, now: View) -> Parts:
+        return super().metrics(before, now) | {"opening": now.joint_pos("drawer")}
+
+    def _parts(self, now: View) -> Parts:
+        return super()._parts(now) | {"handle_direction": now["handle_direction"]}
+
+    def _perceived(self, now: View, parts: Parts) -> Parts:
+        biases = zip(("to_grip", "handle_direction"), now.buffers.bias, strict=True)
+        return parts | {name: parts[name] + bias for name, bias in biases}
+
+    def _privileged(self, now: View) -> Parts:
+        return super()._privileged(now) | {"opening": now.joint_pos("drawer")}
+
+    def _alignment(self, now: View) -> jax.Array:
+        return (jnp.maximum(now["tool_along"][0], 0) * now["tool_across"][2]) ** 2
+
+    def _is_solved(self, now: View) -> jax.Array:
+        return self._is_held(now) & (now.joint_pos("drawer") > self.opening)
+
+
+def _add_drawer(body: mujoco.MjsBody) -> None:
+    slide = body.add_joint(name="drawer", type=build.SLIDE, axis=(-1, 0, 0), range=(0, _TRAVEL))
+    slide.damping[0], slide.frictionloss = 8, 2
+    slide.solimp_limit[:2] = build.FIRM
+    middle = _STANDOFF + _DRAWER[0]
+    body.add_geom(
+        type=build.BOX, pos=(middle, 0, 0), size=_DRAWER, mass=2, rgba=_PALE, **build.GROUND
+    )
+    inside = (*_DRAWER[:2] - 0.015, 0.001)
+    body.add_geom(type=build.BOX, pos=(middle, 0, _DRAWER[2]), size=inside, rgba=_OAK, **_DRAWN)
+    bar: dict[str, Any] = {"type": build.CAPSULE, "rgba": build.SILVER}
+    body.add_geom(
+        name="object", fromto=(0, -0.07, 0, 0, 0.07, 0), size=[0.011], **bar, **build.GROUND
+    )
+    for y in (-0.07, 0.07):
+        body.add_geom(fromto=(0, y, 0, _STANDOFF, y, 0), size=[0.006], **bar, **_DRAWN)
+    body.add_site(name="grip")

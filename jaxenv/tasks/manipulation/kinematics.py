@@ -1,0 +1,42 @@
+"""An arm's tool frame from its hinges' angles, and the hinges' speeds that move it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.robots.arm import Arm
+from jaxenv.tasks import frames
+
+_DAMPING = 0.02  # m; keeps the speeds finite where the arm is straight
+
+
+def tool_frame(arm: Arm, angles: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The tool's position (3,) and quaternion (4,), and the Jacobian (6, hinges) of its twist."""
+    position, quat, z = jnp.zeros(3), jnp.array([1.0, 0, 0, 0]), jnp.array([0.0, 0, 1])
+    origins, axes = [], []
+    for link in arm.chain:
+        position += frames.rotated(jnp.array(link.pos, float), quat)
+        quat = frames.product(quat, jnp.array(link.quat / np.linalg.norm(link.quat)))
+        if link.joint:
+            quat = frames.product(quat, frames.facing(angles[len(axes)]))
+            origins.append(position)
+            axes.append(frames.rotated(z, quat))
+    position += frames.rotated(arm.tool * z, quat)
+    turning = jnp.array(axes)
+    moving = jnp.cross(turning, position - jnp.array(origins))
+    return position, quat, jnp.hstack([moving, turning]).T
+
+
+def hinge_speeds(jacobian: jax.Array, twist: jax.Array) -> jax.Array:
+    """Damped least squares, for a `twist` (6,) of m/s and rad/s in the world's frame."""
+    matrix = jacobian @ jacobian.T + _DAMPING**2 * np.eye(6)
+    return jacobian.T @ _solved(matrix, twist)
+
+
+def _solved(matrix: jax.Array, vector: jax.Array) -> jax.Array:
+    """Gauss-Jordan, as a batched LAPACK call beside MJX's own can deadlock a small CPU."""
+    rows = jnp.column_stack([matrix, vector])
+    for index, is_pivot in enumerate(np.eye(len(vector), dtype=bool)):
+        pivot = rows[index] / rows[index, index]
+        rows = jnp.where(is_pivot[:, None], pivot, rows - rows[:, index, None] * pivot)
+    return rows[:, -1]

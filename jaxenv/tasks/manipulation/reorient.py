@@ -1,0 +1,176 @@
+"""Turn a cube in the Shadow Hand."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from flax.core import FrozenDict
+
+from jaxenv.core.config import check_within
+from jaxenv.core.draws import subkeys, uniforms
+from jaxenv.core.marker import Marker
+from jaxenv.core.task import Interface
+from jaxenv.core.view import Start, View
+from jaxenv.physics import Reading, build
+from jaxenv.robots.scene import add_robot
+from jaxenv.robots.shadow_hand import FINGERTIPS, SHADOW_HAND
+from jaxenv.sim2real.randomization import Randomization
+from jaxenv.tasks import frames
+from jaxenv.tasks.robot_task import Parts, RobotTask, action_rate, nearness
+
+_HALF = 0.025  # of the cube's edge, in m
+_HEIGHT = 0.25  # of the forearm's axis
+_HOME = np.array([0.335, 0.0, _HEIGHT + 0.05])  # of the cube, over the roots of the fingers
+_SHOWN_AT = _HOME + np.array([0, 0.13, 0.05])
+_DROPPED = 0.12  # m from home
+_COLOURS = ((0.85, 0.2, 0.2), (0.2, 0.7, 0.3), (0.2, 0.35, 0.85))
+# A patch on each face: its centre, half-lengths and colour. Opposite faces are deep and pale.
+_PATCHES = [
+    (sign * _HALF * axis, 0.02 - 0.0195 * axis, np.add(rgb, (sign < 0) * 0.6 * np.subtract(1, rgb)))
+    for axis, rgb in zip(np.eye(3), _COLOURS, strict=True)
+    for sign in (1, -1)
+]
+_WEIGHTS = {"progress": 5.0, "centre": 0.1, "goal": 20.0, "drop": -20.0, "action_rate": -0.002}
+
+
+class Reorient(RobotTask):
+    """Turn a 5 cm cube in the Shadow Hand to a goal orientation. A new goal follows each success.
+
+    Attributes:
+        tolerance: the angle from the goal that counts as there, in rad.
+        start_spread: how far each joint may start from its home, as a share of its range.
+    """
+
+    episode_length: int = 400
+    substeps: int = 5
+    weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
+    randomization: Randomization = FrozenDict({"friction": {"rh_*": (0.8, 1.3)}})
+    tolerance: float = 0.1
+    start_spread: float = 0.05
+
+    class Buffers(RobotTask.Buffers):
+        goal: jax.Array  # (4,) wxyz
+        goals_reached: jax.Array  # ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_within(self, 0, np.pi, "tolerance")
+        check_within(self, 0, 0.2, "start_spread", ends_included=True)
+
+    def scene(self) -> mujoco.MjSpec:
+        spec = build.new_scene(SHADOW_HAND.name, self.timestep, contype=0, conaffinity=0)
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        spec.default.geom.solimp[:2] = 0.95, 0.99
+        shapes = [shape.name for link in SHADOW_HAND.links for shape in link.shapes if shape.name]
+        add_robot(spec, SHADOW_HAND, gripping=shapes)
+        spec.body(SHADOW_HAND.base).pos = (0, 0, _HEIGHT)
+        cube = spec.worldbody.add_body(name="cube")
+        cube.add_freejoint(name="cube")
+        cube.add_geom(name="cube", type=build.BOX, size=(_HALF,) * 3, mass=0.07, rgba=build.WHITE)
+        for pos, size, rgb in _PATCHES:
+            patch = cube.add_geom(type=build.BOX, pos=pos, size=size, rgba=(*rgb, 1), mass=0)
+            patch.contype = patch.conaffinity = 0
+        build.add_camera(spec.worldbody, "side", eye=(0.62, -0.2, 0.55), target=(0.32, 0.03, 0.29))
+        build.tune_mjx(spec, iterations=10, contacts=16)
+        return spec
+
+    def readings(self) -> dict[str, Reading]:
+        return {"fingertips": Reading("framepos", geom=FINGERTIPS)}
+
+    def begin(self, key: jax.Array, persistent: Any) -> Start:
+        pose_key, kit_key, cube_key, goal_key = subkeys(key, 4)
+        (low, high), spread = SHADOW_HAND.ranges, self.start_spread
+        bends, shift = uniforms(pose_key, (-spread, spread, low.shape), (-0.005, 0.005, (3,)))
+        angles = jnp.clip(SHADOW_HAND.home + bends * (high - low), low, high)
+        cube = jnp.hstack([_HOME + np.array([0, 0, 0.02]) + shift, _any_turn(cube_key)])
+        return Start(
+            qpos=SHADOW_HAND.pose(angles) | {"cube": cube},
+            buffers=self.Buffers(
+                **self._first_buffers(kit_key), goal=_any_turn(goal_key), goals_reached=jnp.int32(0)
+            ),
+        )
+
+    def control(self, before: View, action: jax.Array) -> jax.Array:
+        low, high = SHADOW_HAND.ranges
+        return (low + high) / 2 + (high - low) / 2 * before.buffers.actions.delayed(action)
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        buffers, is_there = super().advance(before, now, key), self._is_there(before, now)
+        return buffers.replace(
+            goal=jnp.where(is_there, _any_turn(key), buffers.goal),
+            goals_reached=buffers.goals_reached + is_there,
+        )
+
+    def terminated(self, now: View) -> jax.Array:
+        """When the cube drops."""
+        return _distance(now) > _DROPPED
+
+    def reward_terms(self, before: View, now: View) -> Parts:
+        goal = before.buffers.goal
+        return {
+            # Only a change pays, or it would be best to stop just short of each goal.
+            "progress": _angle(before, goal) - _angle(now, goal),
+            "centre": nearness(_distance(now), 0.05),
+            "goal": self._is_there(before, now),
+            "drop": now.terminated,
+            "action_rate": action_rate(before, now),
+        }
+
+    def metrics(self, before: View, now: View) -> Parts:
+        return {
+            "success": self._is_there(before, now),
+            "angle": _angle(now, before.buffers.goal),
+            "goals_reached": now.buffers.goals_reached,
+        }
+
+    def markers(self, buffers: Buffers) -> list[Marker]:
+        """The goal, beside the hand."""
+        goal = buffers.goal
+        return [Marker.box(_SHOWN_AT, (_HALF,) * 3, goal, rgb=build.WHITE[:3])] + [
+            Marker.box(_SHOWN_AT + frames.rotated(jnp.asarray(pos), goal), size, goal, rgb=rgb)
+            for pos, size, rgb in _PATCHES
+        ]
+
+    def interface(self, now: View) -> Interface:
+        low, high = SHADOW_HAND.ranges
+        return Interface(self._parts(now), (low + high) / 2, (high - low) / 2)
+
+    def _parts(self, now: View) -> Parts:
+        place, quat = jnp.split(now.joint_pos("cube"), [3])
+        names, turn = (
+            SHADOW_HAND.joint_names,
+            frames.product(now.buffers.goal, frames.inverse(quat)),
+        )
+        velocity, spin = jnp.split(now.joint_vel("cube"), 2)
+        return {
+            "joint_positions": now.joint_pos(names),
+            "joint_velocities": now.joint_vel(names),
+            "last_action": now.buffers.last_action,
+            "fingertips": (now["fingertips"] - place).ravel(),
+            "cube_position": place - _HOME,
+            "cube_axes": frames.rotated(jnp.eye(3)[:2], quat).ravel(),
+            "cube_velocity": jnp.hstack([velocity, frames.rotated(spin, quat)]),
+            "to_goal": jnp.where(turn[0] < 0, -turn, turn),
+        }
+
+    def _is_there(self, before: View, now: View) -> jax.Array:
+        return (_angle(now, before.buffers.goal) < self.tolerance) & (_distance(now) < _DROPPED / 2)
+
+
+def _any_turn(key: jax.Array) -> jax.Array:
+    """(4,) a quaternion that is uniform over all rotations, by Shoemake's method."""
+    share, angles = uniforms(key, (0.0, 1.0), (-np.pi, np.pi, (2,)))
+    radii = jnp.sqrt(jnp.array([share, 1 - share]))
+    return jnp.hstack([radii * jnp.cos(angles), radii * jnp.sin(angles)])
+
+
+def _angle(now: View, goal: jax.Array) -> jax.Array:
+    turn = frames.product(frames.inverse(now.joint_pos("cube")[3:]), goal)
+    return 2 * jnp.arctan2(jnp.linalg.norm(turn[1:]), jnp.abs(turn[0]))
+
+
+def _distance(now: View) -> jax.Array:
+    return jnp.linalg.norm(now.joint_pos("cube")[:3] - _HOME)

@@ -1,0 +1,108 @@
+"""The base of tasks on real robots: observations in named parts, and the sim-to-real kit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.core import FrozenDict
+
+from jaxenv.core.config import check_range, check_ranges, check_within
+from jaxenv.core.task import Task, Values
+from jaxenv.core.tree import Struct
+from jaxenv.core.view import View
+from jaxenv.sim2real import Delay, randomize, with_noise
+from jaxenv.sim2real.randomization import Randomization, check_randomization
+
+Parts = dict[str, jax.Array]
+
+
+class RobotTask(Task):
+    """A task whose policy may see and act as imperfectly as a robot does. Its critic does not.
+
+    Attributes:
+        timestep: the physics step, in s.
+        randomization: ranges for `jaxenv.sim2real.randomize`, drawn per episode.
+        noise: by part of the policy's observation, the half-width of uniform noise.
+        action_delay: the range of control steps by which actions are late, drawn per episode.
+        playback: turns noise, disturbances and randomisation off, and takes the shortest delays.
+    """
+
+    timestep: float = 0.01
+    randomization: Randomization = FrozenDict()
+    noise: Mapping[str, float] = FrozenDict()
+    action_delay: tuple[int, int] = (0, 0)
+    playback: bool = False
+
+    class Buffers(Struct):
+        last_action: jax.Array  # (action_size,)
+        actions: Delay
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_within(self, 0, np.inf, "timestep")
+        for name, width in self.noise.items():
+            check_range(f"The noise of {name!r}", (0, width))
+        check_ranges(self, "action_delay")
+        check_randomization(self.randomization)
+
+    def randomize(self, key: jax.Array, persistent: Any) -> Values:
+        drawn = randomize(self.model, key, self.randomization)
+        if not self.playback:
+            return drawn
+        # The same fields, so that a state can move between training and playback.
+        return {name: getattr(self.model, name)[..., : x.shape[-1]] for name, x in drawn.items()}
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        actions = now.buffers.actions.after(now.action)
+        return now.buffers.replace(last_action=now.action, actions=actions)
+
+    def observe(self, now: View, key: jax.Array) -> Values:
+        parts = self._parts(now)
+        seen = self._perceived(now, parts)
+        noisy = with_noise(key, seen, self.noise)
+        return {
+            "policy": joined(seen if self.playback else noisy),
+            "critic": joined(parts | self._privileged(now)),
+        }
+
+    def _first_buffers(self, key: jax.Array) -> dict[str, Any]:
+        idle = jnp.zeros(self.action_size)
+        queue = Delay.filled(key, self.action_delay, idle)
+        return {
+            "last_action": idle,
+            "actions": self._shortest_in_playback(queue, self.action_delay),
+        }
+
+    def _shortest_in_playback(self, delay: Delay, steps: tuple[int, int]) -> Delay:
+        return delay.replace(steps=jnp.int32(steps[0])) if self.playback else delay
+
+    def _parts(self, now: View) -> Parts:
+        """The policy's observation, as it truly is."""
+        raise NotImplementedError
+
+    def _perceived(self, now: View, parts: Parts) -> Parts:
+        """Those parts with the errors that are not fresh noise: delays and biases."""
+        return parts
+
+    def _privileged(self, now: View) -> Parts:
+        """What only the critic sees."""
+        return {}
+
+
+def joined(parts: Mapping[str, jax.Array]) -> jax.Array:
+    return jnp.hstack([jnp.ravel(part) for part in parts.values()]).astype(float)
+
+
+def squared(x: jax.Array) -> jax.Array:
+    return jnp.sum(x**2)
+
+
+def action_rate(before: View, now: View) -> jax.Array:
+    return squared(now.action - before.buffers.last_action)
+
+
+def nearness(distance: jax.Array, *scales: float) -> jax.Array:
+    """From 1 at no distance toward 0, with a slope at each of the `scales`."""
+    return jnp.mean(1 - jnp.tanh(distance / np.array(scales)))
