@@ -8,6 +8,10 @@ from toys import KEY, batch_reset
 
 import jaxenv
 from jaxenv.physics.derivatives import reversible
+from jaxenv.tasks import Reorient, Stewart
+from jaxenv.tasks.locomotion.legged import Legged
+from jaxenv.tasks.manipulation.arm_task import ArmTask
+from jaxenv.tasks.manipulation.scripted import scripted_policy
 from jaxenv.testing.bench import one_task_per_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -15,30 +19,41 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 ENVS = 4
 
 
+def _script(env):
+    """For the first two envs, so that grasps and bounces are met too."""
+    is_scripted = isinstance(env.task, ArmTask | Stewart)
+    return jax.jit(jax.vmap(scripted_policy(env))) if is_scripted else None
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", one_task_per_model())
 def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
-    # Random actions soon have a legged robot on the ground, or show that it will stay up.
-    shape = 150 if hasattr(env.task, "robot") else env.episode_length, ENVS, env.action_size
+    # Random actions soon have a robot on the ground, or show that it will stay up.
+    steps = 150 if isinstance(env.task, Legged | Reorient) else env.episode_length
+    shape, script = (steps, ENVS, env.action_size), _script(exact)
     actions = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     state, exact_step = batch_reset(exact, ENVS), jax.jit(jax.vmap(exact.step))
     traced = jax.jit(jax.vmap(env.step)).trace(state, actions[0])
     assert "callback" not in str(traced.jaxpr)
     assert "stablehlo" in traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
 
-    step, errors = traced.lower().compile(), []
+    step, errors, has_succeeded = traced.lower().compile(), [], False
     for action in actions:
+        if script:
+            action[:2] = np.asarray(script(state.obs, state.key))[:2]
         expected, state = jax.device_get((exact_step(state, action), step(state, action)))
         assert not state.diverged.any()
         found, expected = (
             np.column_stack([x.physics.qpos, x.obs["policy"], x.reward]) for x in (state, expected)
         )
         errors.append((np.abs(found - expected) / np.maximum(1, np.abs(expected))).max(axis=1))
+        has_succeeded |= state.metrics.get("success", 0) > 0
         if state.done.any():
             state = jax.vmap(exact.restart)(state, state.done)
     # A contact that one engine just makes and the other just misses parts them.
     assert np.quantile(errors, 0.9) < 1e-2
+    assert not script or has_succeeded[:2].all()
 
 
 def _height(before, now):

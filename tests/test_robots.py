@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxenv import robots
-from jaxenv.robots.scene import build_scene
+from jaxenv.robots.scene import add_robot, build_scene
 
 FIGURES = json.loads((Path(__file__).parent / "data" / "robot_figures.json").read_text())
 ROBOTS = robots.ROBOTS.values()
@@ -42,3 +42,21 @@ def test_at_home_a_robot_just_touches_the_floor_with_its_feet(robot):
     mujoco.mj_forward(model, data)
     assert {model.geom(geom).name for geom in data.contact.geom2} == set(robot.soles)
     assert data.contact.dist.min() > -0.004
+
+
+@pytest.mark.parametrize("robot", [robots.PANDA, robots.RM65, robots.SHADOW_HAND], ids=repr)
+def test_an_arm_or_hand_has_the_real_ones_joints_masses_and_fingertips(robot):
+    spec, real = mujoco.MjSpec(), FIGURES[robot.name]
+    add_robot(spec, robot, gripping=())
+    model, count = spec.compile(), len(real["joints"])  # the real RM65 has no gripper
+    assert [model.joint(joint).name for joint in range(count)] == real["joints"]
+    assert model.jnt_range[:count].tolist() == real["ranges"]
+    np.testing.assert_allclose(model.body_mass[1:][: len(real["masses"])], real["masses"], 1e-6)
+
+    data, (low, high) = mujoco.MjData(model), model.jnt_range.T
+    data.qpos = low + (high - low) * (0.5 + 0.4 * np.sin(1 + 2 * np.arange(model.nq)))
+    mujoco.mj_kinematics(model, data)
+    for link, point in real["points"].items():
+        body = data.body(link)  # a point off all its axes shows its turn too
+        found = body.xpos + body.xmat.reshape(3, 3) @ (0.01, 0.02, 0.1)
+        np.testing.assert_allclose(found, point, atol=1e-5)

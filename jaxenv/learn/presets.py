@@ -69,6 +69,15 @@ _LEGGED: Preset = {
     "initial_std": 0.5,
     "entropy_bonus": 0.005,
 }
+_MANIPULATION: Preset = {
+    "total_steps": 5_000_000,
+    "unroll": 20,
+    "minibatches": 5,
+    "discount": 0.96,
+    "gae_lambda": 0.9,
+    "initial_std": 0.5,
+    "entropy_bonus": 0.005,
+}
 
 # By patterns of tasks' names. A later match overrides an earlier one.
 _BY_TASK: dict[str, dict[str, Preset]] = {
@@ -107,6 +116,18 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
             "entropy_bonus": 0.002,
         },
         "g1-track": {"total_steps": 8_000_000, "initial_std": 0.3},
+        "panda-*": _MANIPULATION,
+        "panda-cabinet": {"total_steps": 2_000_000},
+        "rm65-*": _MANIPULATION,
+        "rm65-bounce": {
+            "discount": 0.985,
+            "unroll": 48,
+            "initial_std": 0.25,
+            "total_steps": 4_000_000,
+        },
+        "rm65-cabinet": {"discount": 0.975, "total_steps": 3_000_000},
+        "shadow-*": _MANIPULATION | {"hidden": (256, 128), "learning_rate": 5e-4},
+        "stewart-*": _MANIPULATION | _SMALL | {"total_steps": 1_000_000},
     },
     "grpo": {
         "cartpole-balance": _SMALL

@@ -91,10 +91,10 @@ _THUMB = _chain(
 _ARM = (
     Link("rh_forearm", _along(3, 0.09, (0.0138, 0.0138, 0.00744)),
          (Shape(CYLINDER, (0.062, 0.075), CHARCOAL, (0, 0, 0.075)),
-          Shape(CAPSULE, (0.04,), CHARCOAL, (0.004, 0, 0.14, 0.008, 0, 0.17))),
+          Shape(CAPSULE, (0.04,), CHARCOAL, (0.004, 0, 0.14, 0.008, 0, 0.17), "rh_forearm")),
          quat=(0, 1, 0, 1)),
     Link("rh_wrist", _along(0.1, 0.029, (6.4e-05, 4.38e-05, 3.5e-05), (1, 1, 1, 1)),
-         (Shape(BOX, (0.03, 0.011, 0.014), SILVER, (0, 0, 0.01)),),
+         (Shape(CAPSULE, (0.014,), SILVER, (-0.02, 0, 0.01, 0.022, 0, 0.01), "rh_wrist"),),
          "rh_forearm", (0.01, 0, 0.21301), _TURNED,
          _joint("WRJ2", Y, (-0.523599, 0.174533), stiffness=10, torque_limit=10, damping=0.5)),
     Link("rh_palm", _along(0.3, 0.035, (0.0005287, 0.0003581, 0.000191), _TURNED),

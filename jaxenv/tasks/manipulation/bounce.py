@@ -22,7 +22,9 @@ from jaxenv.tasks.robot_task import Parts, action_rate, nearness
 
 _RADIUS = 0.019
 _PADDLE_OFFSET = 0.04  # from the tool point on to the paddle's middle
-_SPRING = (-1.2e5, -36)  # per kg, in 1/s² and 1/s: a bounce lasts 9 ms and keeps 85% of the speed
+# A damped spring that stiffens with depth, so that it hardly matters when in a physics step the
+# ball arrives. A bounce keeps 85% of the speed.
+_ELASTIC = {"solref": (-3e5, -80), "solimp": (0.01, 0.99, 0.02, 0.5, 1)}
 _GRAVITY = 9.81
 _DEAD = 0.08  # a ball that cannot rise this far over the paddle is being carried
 _WEIGHTS = {
@@ -47,6 +49,8 @@ class Bounce(ArmTask):
     episode_length: int = 500
     timestep: float = 0.002
     substeps: int = 10
+    speed: float = 2.5
+    speed_limit: Range = (3.0, 3.0)
     start_spread: float = 0.01
     weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
     goal_height: Range = (0.25, 0.55)
@@ -80,9 +84,8 @@ class Bounce(ArmTask):
         ball = spec.worldbody.add_body(name="ball")
         ball.add_freejoint(name="ball")
         ball.add_geom(name="ball", size=[_RADIUS], mass=0.0027, rgba=build.ORANGE, condim=1)
-        pair = spec.add_pair(geomname1="ball", geomname2="paddle", condim=1, solref=_SPRING)
-        pair.solimp[:2] = 0.99
-        build.add_camera(spec.worldbody, "side", eye=(1.2, -1.35, 0.95), target=(0.3, 0, 0.5))
+        spec.add_pair(geomname1="ball", geomname2="paddle", condim=1, **_ELASTIC)
+        build.add_camera(spec.worldbody, "side", eye=(0.95, -1.15, 0.85), target=(0.3, 0, 0.52))
         return spec
 
     def readings(self) -> dict[str, Reading]:

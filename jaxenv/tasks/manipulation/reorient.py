@@ -33,7 +33,7 @@ _PATCHES = [
     for axis, rgb in zip(np.eye(3), _COLOURS, strict=True)
     for sign in (1, -1)
 ]
-_WEIGHTS = {"progress": 5.0, "centre": 0.1, "goal": 20.0, "drop": -20.0, "action_rate": -0.002}
+_WEIGHTS = {"progress": 5.0, "centre": 0.05, "goal": 20.0, "drop": -20.0, "action_rate": -0.002}
 
 
 class Reorient(RobotTask):

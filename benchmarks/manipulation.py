@@ -1,0 +1,65 @@
+"""Shows that each manipulation task can be solved, but not by chance, and scores its policy.
+
+python benchmarks/manipulation.py [TASK ...] [--episodes 64] [--engine mjx]
+"""
+
+import argparse
+import itertools
+
+import jax
+import numpy as np
+from common import machine
+
+import jaxenv
+from jaxenv.tasks.manipulation.catalogue import MANIPULATION
+from jaxenv.testing.trials import Player, Trial, deepest_overlap
+
+RANDOM_STEPS = 100_000
+PLANNED_EPISODES = 16
+
+
+def score(trials: list[Trial]) -> str:
+    success, earnings = np.mean([(x.has_succeeded, x.earnings) for x in trials], axis=0)
+    return f"{success:.0%}, {earnings:,.0f}"
+
+
+def soundness(task: str, episodes: int, engine: str) -> str:
+    player = Player(jaxenv.make(task, engine=engine), episodes)
+    random: list[Trial] = []
+    for seed in itertools.count():
+        random += player.play("random", seed=seed)
+        if sum(len(trial.qpos) for trial in random) >= RANDOM_STEPS:
+            break
+    solver = Player(player.env, PLANNED_EPISODES) if player.is_planning else player
+    cells = (
+        *map(score, (solver.play("solve"), random, player.play("zero"))),
+        sum(trial.has_diverged for trial in random),
+        f"{1000 * deepest_overlap(player.env.mj_model, random):.1f} mm",
+    )
+    return " | ".join(map(str, cells))
+
+
+def learned(task: str, episodes: int, engine: str) -> str:
+    if task not in jaxenv.list_pretrained():
+        return ""
+    run = jaxenv.load_pretrained(task, engine=engine)
+    scores = jaxenv.evaluate(run.env, run.policy, jax.random.key(10**6), episodes=episodes)
+    return f"{scores.success_rate:.0%}, {scores.mean_return:,.0f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(MANIPULATION))
+    parser.add_argument("--episodes", type=int, default=64)
+    parser.add_argument("--engine", default="auto")
+    options = parser.parse_args()
+    print(f"{machine()}\n\nSuccess and return, and what {RANDOM_STEPS:,} random steps do.\n")
+    print("| Task | Policy | Solver | Random | Zero | Diverged | Deepest overlap |")
+    print("|" + " --- |" * 7)
+    for task in options.tasks:
+        cells = (part(task, options.episodes, options.engine) for part in (learned, soundness))
+        print(f"| `{task}` | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Each manipulation task can be solved, pays for solving it, and holds together."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxenv
+from jaxenv.tasks.manipulation.catalogue import MANIPULATION
+from jaxenv.tasks.manipulation.grasping import Grasping
+from jaxenv.tasks.manipulation.scripted import scripted_policy
+from jaxenv.testing.trials import Player, deepest_overlap
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+ONE_OFFS = {"first_grasp", "first_entry", "settled"}
+
+
+def check_pay(solved, others):
+    """Every term is paid somewhere, one-off bonuses once, and success pays best."""
+    for name in solved[0].terms:
+        assert any(trial.terms[name].any() for trial in solved + others), name
+    for name in ONE_OFFS & solved[0].terms.keys():
+        assert {np.count_nonzero(trial.terms[name]) for trial in solved} == {1}, name
+        assert all(np.count_nonzero(trial.terms[name]) <= 1 for trial in others), name
+    assert min(trial.earnings for trial in solved) > max(trial.earnings for trial in others)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name == "panda-lift" else pytest.param(name, marks=pytest.mark.slow)
+        for name in MANIPULATION
+        if name != "shadow-reorient"
+    ],
+)
+def test_a_script_solves_it_twice_running_and_out_earns_flailing_idling_and_hovering(name):
+    player = Player(jaxenv.make(name), num_envs=8)
+    task, solved = player.env.task, player.play("solve", episodes_per_env=2)
+    others = player.play("random", episodes_per_env=3) + player.play("zero")
+    others += player.play("hover") if isinstance(task, Grasping) else []
+    assert np.mean([trial.has_succeeded for trial in solved]) >= 0.8
+    assert not any(trial.has_succeeded for trial in others)
+    assert not any(trial.has_diverged for trial in solved + others)
+    check_pay([trial for trial in solved if trial.has_succeeded], others)
+    # Under the radius of the ball or of the thinnest limb, so nothing is pushed out the far side.
+    limit = 0.019 if name == "rm65-bounce" else 0.015
+    assert deepest_overlap(task.model, solved + others) < limit
+
+
+@pytest.mark.slow
+def test_a_planner_turns_the_cube_and_each_goal_is_paid_once_and_replaced():
+    player = Player(jaxenv.make("shadow-reorient", episode_length=50), num_envs=6)
+    planned, others = player.play("solve"), player.play("random", 4) + player.play("zero")
+    solved = [trial for trial in planned if trial.has_succeeded]
+    assert len(solved) >= len(planned) / 2
+    assert not any(trial.has_succeeded or trial.has_diverged for trial in others)
+    check_pay(solved, others)
+    for trial in solved:
+        assert (np.diff(np.flatnonzero(trial.terms["goal"])) > 1).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "robot"), [("panda-lift", "panda"), ("rm65-peg", "rm65")])
+def test_a_script_solves_it_with_tool_actions_too(name, robot):
+    env = jaxenv.make(name, robot=robot, actions="tool")
+    scores = jaxenv.evaluate(env, scripted_policy(env), jax.random.key(0), episodes=8)
+    assert (env.action_size, scores.success_rate) == (7, 1)
+
+
+def test_a_script_is_refused_where_there_is_none_or_it_would_misread():
+    with pytest.raises(ValueError, match="no scripted policy.*Lift"):
+        scripted_policy(jaxenv.make("cartpole-balance"))
+    with pytest.raises(ValueError, match="do not stack"):
+        scripted_policy(jaxenv.stack_observations(jaxenv.make("stewart-balance"), 2))
