@@ -62,7 +62,7 @@ def test_an_action_is_late_by_its_delay_and_then_keeps_within_the_rate_limits(rm
         np.testing.assert_allclose([x.buffers.command[0] for x in states], expected, atol=1e-5)
         reached = np.diff([state.physics.qpos[0] for state in states]) / rm65.dt
         assert np.abs(reached[:delay]).max() < 1e-4
-        assert reached[-1] == pytest.approx(speed, rel=0.1)
+        assert reached[-1] == pytest.approx(float(speed), rel=0.1)
         delays.add(int(delay))
     assert delays == {3, 4}
 
@@ -140,4 +140,4 @@ def test_the_base_is_shaken_differently_in_each_episode_and_not_in_playback():
 )
 def test_a_bad_option_is_refused_by_name(name, options, message):
     with pytest.raises(ValueError, match=message):
-        jaxenv.make(name, **options)
+        jaxenv.make(name, **options).reset(KEY)

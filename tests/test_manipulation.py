@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxenv
+from jaxenv.tasks import Bounce, Stewart
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
 from jaxenv.tasks.manipulation.grasping import Grasping
 from jaxenv.tasks.manipulation.scripted import scripted_policy
@@ -42,8 +43,8 @@ def test_a_script_solves_it_twice_running_and_out_earns_flailing_idling_and_hove
     assert not any(trial.has_succeeded for trial in others)
     assert not any(trial.has_diverged for trial in solved + others)
     check_pay([trial for trial in solved if trial.has_succeeded], others)
-    # Under the radius of the ball or of the thinnest limb, so nothing is pushed out the far side.
-    limit = 0.019 if name == "rm65-bounce" else 0.015
+    # Less than it takes to be pushed out at the far side of the paddle, the plate or a limb.
+    limit = {Bounce: 0.019, Stewart: 0.04}.get(type(task), 0.015)
     assert deepest_overlap(task.model, solved + others) < limit
 
 
@@ -68,7 +69,7 @@ def test_a_script_solves_it_with_tool_actions_too(name, robot):
 
 
 def test_a_script_is_refused_where_there_is_none_or_it_would_misread():
-    with pytest.raises(ValueError, match="no scripted policy.*Lift"):
+    with pytest.raises(ValueError, match=r"no scripted policy.*Lift"):
         scripted_policy(jaxenv.make("cartpole-balance"))
     with pytest.raises(ValueError, match="do not stack"):
         scripted_policy(jaxenv.stack_observations(jaxenv.make("stewart-balance"), 2))
