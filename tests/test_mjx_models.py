@@ -51,8 +51,9 @@ def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
         has_succeeded |= state.metrics.get("success", 0) > 0
         if state.done.any():
             state = jax.vmap(exact.restart)(state, state.done)
-    # A contact that one engine just makes and the other just misses parts them.
-    assert np.quantile(errors, 0.9) < 1e-2
+    # A contact that one engine just makes and the other just misses parts them, and a heightfield's
+    # seams make many more of those.
+    assert np.quantile(errors, 0.75 if env.mj_model.nhfield else 0.9) < 1e-2
     assert not script or has_succeeded[:2].all()
 
 

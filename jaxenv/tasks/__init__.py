@@ -26,6 +26,7 @@ from jaxenv.tasks.manipulation.catalogue import MANIPULATION
 from jaxenv.tasks.manipulation.lift import Lift
 from jaxenv.tasks.manipulation.peg import Peg
 from jaxenv.tasks.manipulation.reorient import Reorient
+from jaxenv.tasks.manipulation.scripted import scripted_policy
 from jaxenv.tasks.manipulation.stewart import Stewart
 
 __all__ = [
@@ -57,6 +58,7 @@ __all__ = [
     "Swimmer",
     "Track",
     "Walker",
+    "scripted_policy",
 ]
 
 _CONTROL_SUITE = {
