@@ -8,6 +8,7 @@ from jaxenv.robots.description import Inertia, Joint, Link, Mechanism, Motor, Sh
 
 SERVO_LAG = 0.06
 """A servo's damping over its stiffness, in s. It is the same for all, so they move in step."""
+LONGEST_TIMESTEP = 0.01
 PADS = ("left_pad", "right_pad")
 
 
@@ -37,13 +38,15 @@ class Arm(Mechanism):
         return replace(self, links=self.chain)
 
 
-def servo(torque_limit: float, stiffness: float, armature: float = 0.1) -> Motor:
-    return Motor(torque_limit, stiffness, SERVO_LAG * stiffness, armature)
+def servo(torque_limit: float, stiffness: float) -> Motor:
+    """Its armature keeps it stable without an implicit integrator, under which grasps chatter."""
+    damping = SERVO_LAG * stiffness
+    return Motor(torque_limit, stiffness, damping, armature=damping * LONGEST_TIMESTEP)
 
 
 def fingers(mount: float, travel: float, inertia: Inertia) -> tuple[Link, Link]:
     """Two fingers that begin `mount` along the hand's z axis, and each open by `travel`."""
-    first = Joint("finger_joint1", Y, (0, travel), servo(70, 3000, 1.0), travel, slides=True)
+    first = Joint("finger_joint1", Y, (0, travel), servo(70, 3000), travel, slides=True)
     second = replace(first, name="finger_joint2", follows=first.name)
     left, right = (
         (Shape(BOX, (0.01, 0.006, 0.026), CHARCOAL, (0, 0.006, 0.028), name),) for name in PADS

@@ -15,7 +15,7 @@ from jaxenv.core.view import View
 from jaxenv.physics import Reading, build
 from jaxenv.physics.names import check_name
 from jaxenv.robots import ARMS
-from jaxenv.robots.arm import PADS, SERVO_LAG, Arm
+from jaxenv.robots.arm import LONGEST_TIMESTEP, PADS, SERVO_LAG, Arm
 from jaxenv.robots.scene import add_robot
 from jaxenv.sim2real.buffers import Range
 from jaxenv.tasks.manipulation.kinematics import hinge_speeds, tool_frame
@@ -58,6 +58,7 @@ class ArmTask(RobotTask):
         super().__post_init__()
         check_within(self, 0, np.inf, "speed", "speed_limit", "acceleration_limit")
         check_ranges(self, "speed_limit", "acceleration_limit")
+        check_within(self, 0, LONGEST_TIMESTEP, "timestep", ends_included=True)
         check_within(self, 0, 0.3, "start_spread", ends_included=True)
 
     @property
@@ -72,7 +73,6 @@ class ArmTask(RobotTask):
 
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene(self.arm.name, self.timestep, **build.GROUND)
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         spec.default.geom.solimp[:2] = spec.geom("floor").solimp[:2] = build.FIRM
         add_robot(spec, self.arm, gripping=PADS)
         for link in self.arm.links:

@@ -62,7 +62,6 @@ class Reorient(RobotTask):
 
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene(SHADOW_HAND.name, self.timestep, contype=0, conaffinity=0)
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         spec.default.geom.solimp[:2] = 0.95, 0.99
         shapes = [shape.name for link in SHADOW_HAND.links for shape in link.shapes if shape.name]
         add_robot(spec, SHADOW_HAND, gripping=shapes)

@@ -71,7 +71,6 @@ class Stewart(RobotTask):
 
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene("stewart", self.timestep, contype=0, conaffinity=0)
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         add_platform(spec)
         ball = spec.worldbody.add_body(name="ball")
         ball.add_freejoint(name="ball")
