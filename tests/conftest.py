@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+from pathlib import Path
 
 import jax
 import pytest
@@ -24,6 +26,16 @@ def quick_compiles():
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _within_the_limit_on_mappings():
+    """Each compiled kernel is a few memory mappings, and XLA crashes at Linux's 65,530."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

@@ -82,6 +82,7 @@ def test_record_films_a_task_with_random_actions(capsys):
         ("record walker-walk --playback", "leave out --playback"),
         ("record walker-wlak", "Did you mean 'walker-walk'"),
         ("record walker-walk --camera top", "Choose from: side"),
+        ("record go2-joystick --camera top", "Choose from: track"),
         ("record walker-walk --checkpoint best", "not a run"),
     ],
 )

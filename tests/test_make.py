@@ -176,7 +176,7 @@ def test_an_extra_term_brings_its_own_reading_and_keeps_the_rest():
         ("walker-walk", {"extra_terms": {"a": abs}}, "jaxenv.Term"),
         ("walker-walk", {"extra_terms": {"move": jaxenv.Term(lambda *_: 0)}}, "rename"),
         ("walker-walk", {"extra_terms": {"a": jaxenv.Term(lambda _, now: now["upp"])}}, "'up'"),
-        ("go2-joystick", {"friction": (1, 2, 3)}, "2 values"),
+        ("go2-joystick", {"push_speed": (1, 2, 3)}, "2 values"),
         ("cartpole-balance", {"swing_up": "no"}, "must be a bool"),
         ("walker-walk", {"speed": 0}, "To stand, give None"),
         ("walker-walk", {"weights": {"move": np.inf}}, "finite"),

@@ -76,6 +76,7 @@ def evaluate(
         run = _open_run(source, checkpoint, engine)
         env = _for_playback(run.env) if playback else run.env
         scores = jaxenv.evaluate(env, run.policy, seed_key(seed), episodes=episodes)
+    _name_a_shipped_policy(source, run)
     scores = jax.tree.map(lambda array: np.asarray(array).tolist(), scores)
     fields = {field.name: getattr(scores, field.name) for field in dataclasses.fields(scores)}
     if as_json:
@@ -111,16 +112,20 @@ def record(
         env = _for_playback(env) if playback else env
         Film(env, **options).check_video()
         folder = writable_folder(out or Path("" if is_task else source).expanduser() / "videos")
-        if is_random and not random:
-            print(f"No policy ships for {source}, so the actions are random.", file=sys.stderr)
         policy = run.policy if run else jaxenv.random_policy(env)
         recording = jaxenv.record(env, policy, seed_key(seed), num_envs=episodes)
+        if run:
+            _name_a_shipped_policy(source, run)
+        elif not random:
+            print(f"No policy ships for {source}, so the actions are random.", file=sys.stderr)
         print("\n".join(map(str, recording.save(folder, grid=grid, **options))))
 
 
 def export(source: str, out: str, checkpoint: Any) -> None:
     """Write a run's policy as ONNX, with a manifest for the robot's own program."""
-    folder = jaxenv.export(_open_run(source, checkpoint, "auto"), out)
+    run = _open_run(source, checkpoint, "auto")
+    folder = jaxenv.export(run, out)
+    _name_a_shipped_policy(source, run)
     print(f"Wrote policy.onnx and manifest.json in {folder}")
 
 
@@ -140,10 +145,14 @@ def _open_run(source: str, checkpoint: Any, engine: str) -> "jaxenv.Run":
         return jaxenv.load_run(source, checkpoint=checkpoint or "best", engine=engine)
     if source not in jaxenv.list_pretrained():
         raise ValueError(f"No policy ships for {source}. Make a run with 'jaxenv train {source}'.")
-    run = jaxenv.load_pretrained(source, engine=engine)
-    trained = f"{run.config['algorithm']['name'].upper()}, {run.step:,} steps"
-    print(f"Using the policy that ships for {source} ({trained}).", file=sys.stderr)
-    return run
+    return jaxenv.load_pretrained(source, engine=engine)
+
+
+def _name_a_shipped_policy(source: str, run: "jaxenv.Run") -> None:
+    """Only once the input has been checked, so that an error stays one line."""
+    if _is_task(source, checkpoint=None):
+        trained = f"{run.config['algorithm']['name'].upper()}, {run.step:,} steps"
+        print(f"Using the policy that ships for {source} ({trained}).", file=sys.stderr)
 
 
 def _for_playback(env: jaxenv.Env) -> jaxenv.Env:
