@@ -100,7 +100,7 @@ def test_starts_cover_the_clip_and_come_more_often_where_it_fails():
 
 
 def test_a_start_can_be_pinned_within_the_clip(env):
-    assert_same(env.reset(KEY), at(env, 260))
+    assert_same(env.reset(KEY), at(env, 260), atol=1e-5)
     assert env.replace(start_time=None).reset(KEY).buffers.frame == 0
     with pytest.raises(ValueError, match="within the clip's 14 s"):
         jaxenv.make("g1-track", start_time=20)

@@ -33,11 +33,12 @@ def _joint(
     *,
     stiffness: float = 1.0,
     torque_limit: float = 1.0,
-    damping: float = 0.05,
+    damping: float = 0.15,
     home: float = 0.0,
     follows: str = "",
 ) -> Joint:
-    motor = Motor(torque_limit, stiffness, 0.0, armature=0.0002, damping=damping)
+    # Slower and heavier than Menagerie's joints, whose fingers would cross within a physics step.
+    motor = Motor(torque_limit, stiffness, 0.0, armature=0.002, damping=damping)
     return Joint(f"rh_{name}", axis, limits, motor, home, follows=follows)
 
 
