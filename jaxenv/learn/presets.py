@@ -106,7 +106,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "*-joystick-rough": {"total_steps": 6_000_000, "entropy_bonus": 0.01},
         "anymal-navigate": _LEGGED | {"total_steps": 5_000_000},
         "go1-stairs": _LEGGED
-        | {"total_steps": 12_000_000, "learning_rate": 8e-4, "entropy_bonus": 0.006},
+        | {"total_steps": 10_000_000, "learning_rate": 8e-4, "entropy_bonus": 0.006},
         "g1-*": _LEGGED
         | {
             "total_steps": 12_000_000,

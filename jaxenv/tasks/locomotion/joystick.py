@@ -11,8 +11,10 @@ from jaxenv.core.marker import Marker
 from jaxenv.core.view import View
 from jaxenv.sim2real import Command
 from jaxenv.sim2real.buffers import Range
+from jaxenv.tasks.frames import heading_of, turned, wrapped
 from jaxenv.tasks.locomotion.walking import Walking
 
+_STEERING_GAIN = 2.0  # 1/s
 _TURN_RGB = (0.2, 0.45, 0.9)
 
 
@@ -26,6 +28,8 @@ class Joystick(Walking):
         yaw_rate: the range of turning commands, in rad/s.
         command_duration: the range of times for which a command holds, in s.
         stand_probability: the share of commands that are zero.
+        heading: a direction in the world, in rad. With it, "forward" is that way, and the turning
+            command steers the base there, within `yaw_rate`.
     """
 
     command: tuple[float, float, float] | None = None
@@ -34,12 +38,18 @@ class Joystick(Walking):
     yaw_rate: Range = (-1.0, 1.0)
     command_duration: Range = (3.0, 8.0)
     stand_probability: float = 0.1
+    heading: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_ranges(self, "forward_speed", "sideways_speed", "yaw_rate", least=-jnp.inf)
         check_ranges(self, "command_duration")
-        check_within(self, -jnp.inf, jnp.inf, "command")
+        check_within(self, -jnp.inf, jnp.inf, "command", "heading")
+        turn = self.command and self.command[2]
+        if self.heading is not None and isinstance(turn, float) and turn:
+            raise ValueError(
+                "heading decides the turning: give command no yaw rate, or heading=None."
+            )
         check_within(self, 0, 1, "stand_probability", ends_included=True)
 
     def markers(self, buffers: Walking.Buffers) -> list[Marker]:
@@ -53,14 +63,32 @@ class Joystick(Walking):
         ]
 
     def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
-        return {"command": self._drawn(key) if self.command is None else Command.held(self.command)}
+        command = self._drawn(key) if self.command is None else Command.held(self.command)
+        return {"command": self._on_course(command, root)}
 
-    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
-        if self.command is not None:
-            return {}
-        return {"command": now.buffers.command.tick(self.dt, self._drawn(key))}
+    def _next_orders(self, key: jax.Array, before: View, now: View) -> dict[str, Any]:
+        command = now.buffers.command
+        if self.heading is not None:
+            command = _turned(command, heading_of(before.joint_pos("root")[3:]) - self.heading)
+        if self.command is None:
+            command = command.tick(self.dt, self._drawn(key))
+        return {"command": self._on_course(command, now.joint_pos("root"))}
+
+    def _on_course(self, command: Command, root: jax.Array) -> Command:
+        """A command along `heading`, as the base must follow it."""
+        if self.heading is None:
+            return command
+        error = wrapped(self.heading - heading_of(root[3:]))
+        command = _turned(command, error)
+        turn = jnp.clip(_STEERING_GAIN * error, *self.yaw_rate) * command.is_moving
+        return command.replace(velocity=command.velocity.at[2].set(turn))
 
     def _drawn(self, key: jax.Array) -> Command:
         ranges = self.forward_speed, self.sideways_speed, self.yaw_rate
         duration, chance, *velocity = uniforms(key, self.command_duration, (0.0, 1.0), *ranges)
         return Command(jnp.array(velocity) * (chance >= self.stand_probability), duration)
+
+
+def _turned(command: Command, angle: jax.Array) -> Command:
+    """Its level velocity alone."""
+    return command.replace(velocity=jnp.append(turned(command.velocity[:2], angle), 0))

@@ -81,7 +81,7 @@ class Navigate(Walking):
         command = self._command(goal, root, was_moving=jnp.ones((), bool))
         return {"goal": goal, "command": command, "stood_for": jnp.zeros(())}
 
-    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
+    def _next_orders(self, key: jax.Array, before: View, now: View) -> dict[str, Any]:
         buffers, root = now.buffers, now.joint_pos("root")
         speed = jnp.maximum(
             jnp.linalg.norm(now["linear_velocity"][:2]), jnp.abs(now["angular_velocity"][2])
