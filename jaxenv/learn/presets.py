@@ -104,6 +104,8 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "walker-run": {"total_steps": 8_000_000},
         "*-joystick*": _LEGGED | {"total_steps": 4_000_000},
         "*-joystick-rough": {"total_steps": 6_000_000, "entropy_bonus": 0.01},
+        "anymal-joystick": {"total_steps": 3_000_000},
+        "go1-joystick": {"total_steps": 3_000_000},
         "anymal-navigate": _LEGGED | {"total_steps": 5_000_000},
         "go1-stairs": _LEGGED
         | {"total_steps": 10_000_000, "learning_rate": 8e-4, "entropy_bonus": 0.006},

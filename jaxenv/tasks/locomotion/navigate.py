@@ -38,7 +38,7 @@ class Navigate(Walking):
     """
 
     episode_length: int = 600
-    weights: Mapping[str, float] = FrozenDict({"at_goal": 1.0})
+    weights: Mapping[str, float] = FrozenDict({"at_goal": 1.0, "still": 1.0})
     goal: tuple[float, float, float] | None = None
     goal_distance: Range = (1.0, 5.0)
     position_tolerance: float = 0.3
@@ -58,7 +58,8 @@ class Navigate(Walking):
 
     def reward_terms(self, before: View, now: View) -> Values:
         is_there = self._miss(before.buffers.goal, now.joint_pos("root")) < 1
-        return {**super().reward_terms(before, now), "at_goal": is_there}
+        still = ~before.buffers.command.is_moving * jnp.exp(-_speed(now) / (2 * _STILL))
+        return {**super().reward_terms(before, now), "at_goal": is_there, "still": still}
 
     def metrics(self, before: View, now: View) -> dict[str, jax.Array]:
         error = _error(before.buffers.goal, now.joint_pos("root"))
@@ -83,10 +84,7 @@ class Navigate(Walking):
 
     def _next_orders(self, key: jax.Array, before: View, now: View) -> dict[str, Any]:
         buffers, root = now.buffers, now.joint_pos("root")
-        speed = jnp.maximum(
-            jnp.linalg.norm(now["linear_velocity"][:2]), jnp.abs(now["angular_velocity"][2])
-        )
-        is_standing = (self._miss(buffers.goal, root) < 1) & (speed < _STILL)
+        is_standing = (self._miss(buffers.goal, root) < 1) & (_speed(now) < _STILL)
         return {
             "command": self._command(buffers.goal, root, buffers.command.is_moving),
             "stood_for": jnp.where(is_standing, buffers.stood_for + self.dt, 0),
@@ -116,3 +114,9 @@ def _error(goal: jax.Array, root: jax.Array) -> jax.Array:
     """(3,) how far the goal is ahead, to the left and round to the left."""
     heading = heading_of(root[3:])
     return jnp.append(turned(goal[:2] - root[:2], -heading), wrapped(goal[2] - heading))
+
+
+def _speed(now: View) -> jax.Array:
+    """The larger of the level speed in m/s and the yaw rate in rad/s."""
+    level = jnp.linalg.norm(now["linear_velocity"][:2])
+    return jnp.maximum(level, jnp.abs(now["angular_velocity"][2]))
