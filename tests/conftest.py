@@ -13,6 +13,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Later versions may not know the flag, so CI's newest Python tests the generator that users get.
 if jax.__version_info__ < (0, 11):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Tracing makes millions of small objects, and lowering a traceback for each operation.
+gc.set_threshold(100_000, 20, 100)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 
 
 @pytest.fixture

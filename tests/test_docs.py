@@ -34,7 +34,7 @@ def test_the_page_of_tasks_is_current():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", one_task_per_model())
-def test_the_picture_of_each_model_is_current(name):
+def test_the_picture_of_each_model_is_current(name, quick_compiles):
     stored = np.asarray(PIL.Image.open(MAKER["picture_path"](name)), float)
     # Sharp edges lose a little to JPEG.
     assert (np.abs(stored - MAKER["picture"](name)).max(axis=-1) > 60).mean() < 0.003

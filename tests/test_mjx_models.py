@@ -17,6 +17,8 @@ from jaxenv.testing.bench import one_task_per_model
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 ENVS = 4
+# Their robots and their scenes are each compiled in another pairing.
+COVERED = {"anymal-joystick-rough", "go1-joystick", "go1-joystick-rough", "panda-cabinet"}
 
 
 def _script(env):
@@ -32,7 +34,7 @@ def _compared(env, state):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", one_task_per_model())
+@pytest.mark.parametrize("name", [x for x in one_task_per_model() if x not in COVERED])
 def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
     # Random actions soon have a robot on the ground, or show that it will stay up.

@@ -10,6 +10,8 @@ import jaxenv
 from jaxenv.cli import main
 from jaxenv.learn import env_config, pretrained
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 # The most that each may score, over 16 episodes with noise, pushes and randomisation.
 WALKS = {"termination_rate": 0.13, "velocity_error": 0.2}
 LIMITS = {

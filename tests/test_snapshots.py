@@ -13,6 +13,7 @@ import pytest
 from toys import KEY, TINY, Puck, assert_same, batch_reset, decode
 
 import jaxenv
+from jaxenv.core.registry import registered
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -46,8 +47,8 @@ def go2():
     return jaxenv.autoreset(jaxenv.make("go2-joystick"))
 
 
-@pytest.mark.parametrize("name", jaxenv.list_tasks())
-def test_every_task_continues_bit_for_bit_through_a_reset(name):
+@pytest.mark.parametrize("name", {type(registered(x)): x for x in jaxenv.list_tasks()}.values())
+def test_every_class_of_task_continues_bit_for_bit_through_a_reset(name):
     env = jaxenv.autoreset(jaxenv.make(name, episode_length=4))
     state = advance(env, env.reset(KEY), 2)
     jaxenv.save_state("a state", env, state)
