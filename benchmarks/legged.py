@@ -17,6 +17,7 @@ from common import machine
 
 import jaxenv
 from jaxenv.tasks import Joystick, Navigate, Track
+from jaxenv.tasks.locomotion.catalogue import LEGGED
 
 KEY = jax.random.key(10**6)
 STAIRS_TOP = 8 * 0.08
@@ -78,7 +79,7 @@ REPORTS: dict[type, Callable[..., str]] = {Joystick: joystick, Navigate: navigat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="*", default=jaxenv.list_pretrained())
+    parser.add_argument("runs", nargs="*", default=sorted({*jaxenv.list_pretrained()} & {*LEGGED}))
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--engine", default="auto")
     options = parser.parse_args()

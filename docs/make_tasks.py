@@ -18,9 +18,9 @@ _HEAD = """# Tasks
 
 <!-- Written by make_tasks.py: edit that, and run it. -->
 
-[The control suite](control-suite.md), [Legged robots](legged.md) and [Manipulation](manipulation.md)
-say more, and `help(env.task)` lists a task's options. Each picture is of a start. A reward term's
-weight is 1 unless it is given.
+[The control suite](control-suite.md), [Legged robots](legged.md) and
+[Manipulation](manipulation.md) say more, and `help(env.task)` lists a task's options. Each picture
+is of a start. A reward term's weight is 1 unless it is given.
 
 | | Task | Observation | Actions | Control rate | Steps | Reward terms | Terminates |
 | --- | --- | --- | --- | --- | --- | --- | --- |

@@ -1,9 +1,10 @@
 """An arm as data: a chain of hinges about their links' z axes, and a parallel gripper."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from jaxenv.physics.build import BOX, CHARCOAL, Y
+from jaxenv.physics.build import BOX, CHARCOAL, Y, Z
 from jaxenv.robots.description import Inertia, Joint, Link, Mechanism, Motor, Shape, Vector
 
 SERVO_LAG = 0.06
@@ -42,6 +43,22 @@ def servo(torque_limit: float, stiffness: float) -> Motor:
     """Its armature keeps it stable without an implicit integrator, under which grasps chatter."""
     damping = SERVO_LAG * stiffness
     return Motor(torque_limit, stiffness, damping, armature=damping * LONGEST_TIMESTEP)
+
+
+def serial_links(
+    names: Sequence[str],
+    joint_prefix: str,
+    inertias: Sequence[Inertia],
+    shapes: Sequence[tuple[Shape, ...]],
+    joints: Sequence[tuple[Vector, Vector, tuple[float, float], Motor, float]],
+) -> list[Link]:
+    """A row of `joints` has a link's place and turn in its parent, then range, servo and home."""
+    links = [Link(names[0], inertias[0], shapes[0])]
+    for index, (pos, quat, limits, motor, home) in enumerate(joints, start=1):
+        joint = Joint(f"{joint_prefix}{index}", Z, limits, motor, home)
+        parent = links[-1].name
+        links.append(Link(names[index], inertias[index], shapes[index], parent, pos, quat, joint))
+    return links
 
 
 def fingers(mount: float, travel: float, inertia: Inertia) -> tuple[Link, Link]:

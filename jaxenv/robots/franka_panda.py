@@ -1,8 +1,8 @@
 """The Franka Emika Panda. Frames, inertias and limits are MuJoCo Menagerie's figures."""
 
-from jaxenv.physics.build import CAPSULE, CHARCOAL, CYLINDER, WHITE, Z
-from jaxenv.robots.arm import Arm, fingers, servo
-from jaxenv.robots.description import Inertia, Joint, Link, Shape
+from jaxenv.physics.build import CAPSULE, CHARCOAL, CYLINDER, WHITE
+from jaxenv.robots.arm import Arm, fingers, serial_links, servo
+from jaxenv.robots.description import Inertia, Link, Shape
 
 _TIPPED, _BACK = (1, 1, 0, 0), (1, -1, 0, 0)
 _WIDE = (-2.8973, 2.8973)
@@ -69,20 +69,12 @@ _HAND = Link(
     pos=(0, 0, 0.107),
     quat=(0.9238795, 0, 0, -0.3826834),
 )
-
-
-def _link(index: int) -> Link:
-    pos, quat, *settings = _JOINTS[index - 1]
-    joint = Joint(f"joint{index}", Z, *settings)
-    parent = f"link{index - 1}"
-    return Link(f"link{index}", _INERTIAS[index], _SHAPES[index], parent, pos, quat, joint)
-
+_NAMES = [f"link{x}" for x in range(8)]
 
 PANDA = Arm(
     "panda",
     (
-        Link("link0", _INERTIAS[0], _SHAPES[0]),
-        *map(_link, range(1, 8)),
+        *serial_links(_NAMES, "joint", _INERTIAS, _SHAPES, _JOINTS),
         _HAND,
         *fingers(0.0584, 0.04, Inertia(0.015, (0, 0, 0), (2.375e-6, 2.375e-6, 7.5e-7))),
     ),

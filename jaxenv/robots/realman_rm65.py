@@ -1,8 +1,8 @@
 """The RealMan RM65-B. Frames, inertias and limits are its maker's figures; the gripper is ours."""
 
-from jaxenv.physics.build import CAPSULE, CHARCOAL, CYLINDER, SILVER, TEAL, Z
-from jaxenv.robots.arm import Arm, fingers, servo
-from jaxenv.robots.description import Inertia, Joint, Link, Shape
+from jaxenv.physics.build import CAPSULE, CHARCOAL, CYLINDER, SILVER, TEAL
+from jaxenv.robots.arm import Arm, fingers, serial_links, servo
+from jaxenv.robots.description import Inertia, Link, Shape
 
 # fmt: off
 _INERTIAS = (
@@ -57,20 +57,12 @@ _HAND = Link(
     (_limb(0.03, 0, -0.035, 0.03, 0, 0.035, 0.03, name="palm"),),
     parent="link_6",
 )
-
-
-def _link(index: int) -> Link:
-    pos, quat, *settings = _JOINTS[index - 1]
-    joint = Joint(f"joint_{index}", Z, *settings)
-    parent = f"link_{index - 1}" if index > 1 else "base_link"
-    return Link(f"link_{index}", _INERTIAS[index], _SHAPES[index], parent, pos, quat, joint)
-
+_NAMES = ["base_link", *(f"link_{x}" for x in range(1, 7))]
 
 RM65 = Arm(
     "rm65",
     (
-        Link("base_link", _INERTIAS[0], _SHAPES[0]),
-        *map(_link, range(1, 7)),
+        *serial_links(_NAMES, "joint_", _INERTIAS, _SHAPES, _JOINTS),
         _HAND,
         *fingers(0.058, 0.045, Inertia(0.04, (0, 0.006, 0.028), (1e-5, 1e-5, 2e-6))),
     ),

@@ -97,8 +97,5 @@ def deepest_overlap(model: mujoco.MjModel, trials: list[Trial]) -> float:
 
 
 def _trial(steps: list[dict[str, Any]], index: int) -> Trial:
-    def column(*path: str) -> np.ndarray:
-        return np.array([(x[path[0]][path[1]] if path[1:] else x[path[0]])[index] for x in steps])
-
-    terms = {name: column("terms", name) for name in steps[0]["terms"]}
-    return Trial(column("qpos"), terms, column("success").any(), column("diverged").any())
+    own = jax.tree.map(lambda *batches: np.array([batch[index] for batch in batches]), *steps)
+    return Trial(own["qpos"], own["terms"], any(own["success"]), any(own["diverged"]))

@@ -13,10 +13,11 @@ _DAMPING = 0.02  # m; keeps the speeds finite where the arm is straight
 def tool_frame(arm: Arm, angles: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The tool's position (3,) and quaternion (4,), and the Jacobian (6, hinges) of its twist."""
     position, quat, z = jnp.zeros(3), jnp.array([1.0, 0, 0, 0]), jnp.array([0.0, 0, 1])
-    origins, axes = [], []
+    origins: list[jax.Array] = []
+    axes: list[jax.Array] = []
     for link in arm.chain:
         position += frames.rotated(jnp.array(link.pos, float), quat)
-        quat = frames.product(quat, jnp.array(link.quat / np.linalg.norm(link.quat)))
+        quat = frames.product(quat, jnp.array(link.quat) / np.linalg.norm(link.quat))
         if link.joint:
             quat = frames.product(quat, frames.facing(angles[len(axes)]))
             origins.append(position)
