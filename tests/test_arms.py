@@ -94,6 +94,26 @@ def test_a_cube_that_the_fingers_let_go_falls():
     assert heights[-1] == pytest.approx(0.02, abs=0.005)
 
 
+def test_a_ball_keeps_85_percent_of_its_speed_from_any_height_and_never_passes_the_paddle():
+    env = jaxenv.make("rm65-bounce")
+    model, angles = env.mj_model, env.task.arm.level
+    for speed in np.linspace(2, 6, 21):  # the last is that of the longest fall and a full swing
+        data = mujoco.MjData(model)
+        data.qpos[:6] = data.ctrl = angles
+        mujoco.mj_kinematics(model, data)
+        ball = data.joint("ball")
+        ball.qpos[:3], ball.qvel[2] = data.site("tool").xpos + np.array([0, 0, 0.04]), -speed
+        mujoco.mj_step(model, data, 12)
+        assert ball.qvel[2] / speed == pytest.approx(0.85, abs=0.08)
+
+
+def test_a_raised_paddle_ends_the_episode():
+    env = jaxenv.make("rm65-bounce", actions="tool")
+    *_, last = states_under(env, [[0, 0, 1, 0, 0, 0]] * 12)
+    assert last.terminated
+    assert last.physics.reading("tool_position")[2] == pytest.approx(0.51, abs=0.01)
+
+
 def test_the_platforms_legs_close_the_chain_and_tilt_the_plate_as_asked():
     model = copy.copy(jaxenv.make("stewart-balance").mj_model)
     data, (roll, pitch) = mujoco.MjData(model), (0.1, -0.06)
@@ -132,6 +152,8 @@ def test_the_base_is_shaken_differently_in_each_episode_and_not_in_playback():
         ("panda-lift", {"goal_height": (0.5, 0.2)}, "goal_height"),
         ("panda-cabinet", {"opening": 0.5}, "opening must be between 0 and 0.3"),
         ("rm65-cabinet", {"speed_limit": (0, 1)}, "speed_limit must be above 0"),
+        ("panda-cabinet", {"handle_position": (0.6, 0, -1)}, "handle_position"),
+        ("rm65-bounce", {"timestep": 0.005}, "timestep"),
         ("rm65-peg", {"clearance": 0}, "clearance"),
         ("rm65-bounce", {"bounces": 0}, "bounces must be at least 1"),
         ("stewart-balance", {"start_distance": (0, 2)}, "start_distance"),

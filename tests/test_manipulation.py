@@ -38,7 +38,10 @@ def test_a_script_solves_it_twice_running_and_out_earns_flailing_idling_and_hove
     player = Player(jaxenv.make(name), num_envs=8)
     task, solved = player.env.task, player.play("solve", episodes_per_env=2)
     others = player.play("random", episodes_per_env=3) + player.play("zero")
-    others += player.play("hover") if isinstance(task, Grasping) else []
+    if isinstance(task, Grasping):
+        empty_handed = player.play("hover") + player.play("press")
+        assert not any(trial.terms["hold"].any() for trial in empty_handed)
+        others += empty_handed
     assert np.mean([trial.has_succeeded for trial in solved]) >= 0.8
     assert not any(trial.has_succeeded for trial in others)
     assert not any(trial.has_diverged for trial in solved + others)
@@ -61,9 +64,15 @@ def test_a_planner_turns_the_cube_and_each_goal_is_paid_once_and_replaced():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "robot"), [("panda-lift", "panda"), ("rm65-peg", "rm65")])
-def test_a_script_solves_it_with_tool_actions_too(name, robot):
-    env = jaxenv.make(name, robot=robot, actions="tool")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("panda-lift", {"robot": "rm65", "ahead": (0.25, 0.32), "goal_height": (0.1, 0.2)}),
+        ("rm65-peg", {"robot": "panda", "socket_position": (0.5, 0)}),
+    ],
+)
+def test_a_script_solves_it_with_the_other_arm_and_tool_actions(name, options):
+    env = jaxenv.make(name, actions="tool", **options)
     scores = jaxenv.evaluate(env, scripted_policy(env), jax.random.key(0), episodes=8)
     assert (env.action_size, scores.success_rate) == (7, 1)
 

@@ -119,13 +119,12 @@ def test_success_takes_a_second_of_standing_within_both_tolerances(navigate, x, 
 def test_on_stairs_the_command_leads_up_them_whichever_way_the_robot_faces():
     env = jaxenv.make("go1-stairs", command=(0.6, 0, 0), playback=True)
     state = env.reset(KEY)
-    for _ in range(3):
-        qvel = state.physics.qvel.at[5].set(12.0)  # a spin about z
-        state = env.step(env.set_state(state, qvel=qvel), np.zeros(12, np.float32))
+    for turn in (0.2, -2.0, 1.5):
+        qpos = state.physics.qpos.at[3:7].set([np.cos(turn / 2), 0, 0, np.sin(turn / 2)])
+        state = env.step(env.set_state(state, qpos=qpos), np.zeros(12, np.float32))
         w, x, y, z = np.array(state.physics.qpos[3:7])
         heading = np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
         expected = 0.6 * np.cos(heading), -0.6 * np.sin(heading), np.clip(-2 * heading, -1, 1)
         np.testing.assert_allclose(state.buffers.command.velocity, expected, atol=1e-5)
-    assert heading > 0.2
     with pytest.raises(ValueError, match="heading decides"):
         env.replace(command=(0.6, 0, 0.5))

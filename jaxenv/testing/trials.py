@@ -15,8 +15,8 @@ from jaxenv.tasks.manipulation.planner import replan
 from jaxenv.tasks.manipulation.reorient import Reorient
 from jaxenv.tasks.manipulation.scripted import scripted_policy
 
-Style = Literal["solve", "hover", "random", "zero"]
-"""To hover is to do as the solver does, with the fingers open."""
+Style = Literal["solve", "hover", "press", "random", "zero"]
+"""To hover is to do as the solver does with the fingers open, and to press with them shut."""
 
 _HORIZON = 4
 
@@ -68,10 +68,10 @@ class Player:
         plan = np.zeros((self._num_envs, _HORIZON, self.env.action_size), np.float32)
         while True:
             action = rng.uniform(-1, 1, shape).astype(np.float32) * (style == "random")
-            if style in ("solve", "hover"):
+            if style not in ("random", "zero"):
                 action, plan = map(np.array, self._solve(state, plan))
-            if style == "hover":
-                action[:, -1] = 1
+            if style in ("hover", "press"):
+                action[:, -1] = 1 if style == "hover" else -1
             state = self._step(state, action)
             # With autoreset the step that ends an episode holds the next one's pose.
             seen = {"qpos": state.final.physics.qpos, "success": state.metrics["success"]}

@@ -40,17 +40,21 @@ class Joystick(Walking):
     stand_probability: float = 0.1
     heading: float | None = None
 
+    class Buffers(Walking.Buffers):
+        off_course: jax.Array  # () the angle from the base to `heading` when the command was set
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_ranges(self, "forward_speed", "sideways_speed", "yaw_rate", least=-jnp.inf)
         check_ranges(self, "command_duration")
         check_within(self, -jnp.inf, jnp.inf, "command", "heading")
-        turn = self.command and self.command[2]
-        if self.heading is not None and isinstance(turn, float) and turn:
-            raise ValueError(
-                "heading decides the turning: give command no yaw rate, or heading=None."
-            )
-        check_within(self, 0, 1, "stand_probability", ends_included=True)
+        if self.heading is not None:
+            turn, (low, high) = self.command[2] if self.command else 0.0, self.yaw_rate
+            if all(isinstance(x, float) for x in (turn, low, high)) and (turn or low * high > 0):
+                raise ValueError(
+                    "heading decides the turning, so yaw_rate must include 0 and a command's be 0. "
+                    "Or give heading=None."
+                )
 
     def markers(self, buffers: Walking.Buffers) -> list[Marker]:
         """An arrow for the commanded velocity, and one ahead of it for the commanded turn."""
@@ -64,24 +68,25 @@ class Joystick(Walking):
 
     def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
         command = self._drawn(key) if self.command is None else Command.held(self.command)
-        return {"command": self._on_course(command, root)}
+        return self._on_course(command, root)
 
-    def _next_orders(self, key: jax.Array, before: View, now: View) -> dict[str, Any]:
+    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
         command = now.buffers.command
         if self.heading is not None:
-            command = _turned(command, heading_of(before.joint_pos("root")[3:]) - self.heading)
+            command = _turned(command, -now.buffers.off_course)
         if self.command is None:
             command = command.tick(self.dt, self._drawn(key))
-        return {"command": self._on_course(command, now.joint_pos("root"))}
+        return self._on_course(command, now.joint_pos("root"))
 
-    def _on_course(self, command: Command, root: jax.Array) -> Command:
-        """A command along `heading`, as the base must follow it."""
+    def _on_course(self, command: Command, root: jax.Array) -> dict[str, Any]:
+        """The buffers for a command along `heading`, as the base must follow it."""
         if self.heading is None:
-            return command
+            return {"command": command, "off_course": jnp.zeros(())}
         error = wrapped(self.heading - heading_of(root[3:]))
         command = _turned(command, error)
         turn = jnp.clip(_STEERING_GAIN * error, *self.yaw_rate) * command.is_moving
-        return command.replace(velocity=command.velocity.at[2].set(turn))
+        steered = command.replace(velocity=command.velocity.at[2].set(turn))
+        return {"command": steered, "off_course": error}
 
     def _drawn(self, key: jax.Array) -> Command:
         ranges = self.forward_speed, self.sideways_speed, self.yaw_rate

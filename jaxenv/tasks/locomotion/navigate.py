@@ -82,7 +82,7 @@ class Navigate(Walking):
         command = self._command(goal, root, was_moving=jnp.ones((), bool))
         return {"goal": goal, "command": command, "stood_for": jnp.zeros(())}
 
-    def _next_orders(self, key: jax.Array, before: View, now: View) -> dict[str, Any]:
+    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
         buffers, root = now.buffers, now.joint_pos("root")
         is_standing = (self._miss(buffers.goal, root) < 1) & (_speed(now) < _STILL)
         return {

@@ -148,7 +148,7 @@ class Walking(Legged):
         buffers = super().advance(before, now, kit_key)
         asked, reached = buffers.command.velocity[:2], now["linear_velocity"][:2]
         return buffers.replace(
-            **self._next_orders(command_key, before, now),
+            **self._next_orders(command_key, now),
             clock=buffers.clock.tick(self.dt, self.gait_frequency),
             air_time=jnp.where(self._touching(now), 0.0, buffers.air_time + self.dt),
             progress=buffers.progress.after(asked, reached, self.dt),
@@ -203,7 +203,7 @@ class Walking(Legged):
         """The buffers "command" and any of a subclass's own, for a base at the pose `root` (7,)."""
         raise NotImplementedError
 
-    def _next_orders(self, key: jax.Array, before: View, now: View) -> dict[str, Any]:
+    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
         raise NotImplementedError
 
     def _orders(self, now: View) -> Parts:

@@ -33,7 +33,7 @@ class ArmTask(RobotTask):
         actions: "joints" for one action for each hinge, or "tool" for six that move and turn the
             tool along the world's axes. A last one opens the fingers, if there are any.
         speed: how fast an action of 1 turns a hinge or the tool, in rad/s. It moves the tool at
-            0.3 m times that.
+            0.3 m times that. `speed_limit` still holds.
         speed_limit, acceleration_limit: the ranges of the limits on the hinges' commands, in
             rad/s and rad/s², drawn per episode.
         start_spread: how far each hinge may start from its usual angle, in rad.
@@ -96,10 +96,12 @@ class ArmTask(RobotTask):
         return super().advance(before, now, key).replace(command=command)
 
     def interface(self, now: View) -> Interface:
+        names = "speed", "speed_limit", "acceleration_limit"
+        constants = {"lead": self._lead} | {name: getattr(self, name) for name in names}
         if self.actions == "tool":
-            return Interface(observation=self._parts(now))
-        speeds = [_FINGER_SPEED if joint.slides else self.speed for joint in self.arm.joints]
-        return Interface(self._parts(now), "joint_positions", self._lead * np.array(speeds))
+            return Interface(self._parts(now), constants=constants)
+        speeds = np.array([_FINGER_SPEED if x.slides else self.speed for x in self.arm.joints])
+        return Interface(self._parts(now), "joint_positions", self._lead * speeds, constants)
 
     @property
     def _lead(self) -> float:

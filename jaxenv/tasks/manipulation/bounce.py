@@ -26,6 +26,7 @@ _PADDLE_OFFSET = 0.04  # from the tool point on to the paddle's middle
 # ball arrives. A bounce keeps 85% of the speed.
 _ELASTIC = {"solref": (-3e5, -80), "solimp": (0.01, 0.99, 0.02, 0.5, 1)}
 _GRAVITY = 9.81
+_HIGHEST = 0.1  # over its usual place; a paddle just under the goal would only have to dribble
 _DEAD = 0.08  # a ball that cannot rise this far over the paddle is being carried
 _WEIGHTS = {
     "alive": 0.2,
@@ -64,8 +65,9 @@ class Bounce(ArmTask):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_ranges(self, "goal_height")
-        check_within(self, 2 * _DEAD, 0.9, "goal_height")
+        check_within(self, _DEAD + _HIGHEST, 0.9, "goal_height")
         check_within(self, 0, np.inf, "tolerance")
+        check_within(self, 0, 0.002, "timestep", ends_included=True)  # or a bounce gains energy
         check_count("bounces", self.bounces)
 
     @property
@@ -94,8 +96,7 @@ class Bounce(ArmTask):
     def begin(self, key: jax.Array, persistent: Any) -> Start:
         pose_key, kit_key, ball_key = subkeys(key, 3)
         shift, height = uniforms(ball_key, (-0.01, 0.01, (3,)), self.goal_height)
-        tool, *_ = tool_frame(self.arm, jnp.array(self.arm.level))
-        usual, up = tool + np.array([_PADDLE_OFFSET, 0, 0]), np.array([0, 0, 1])
+        usual, up = self._usual_place, np.array([0, 0, 1])
         ball = jnp.hstack([usual + 0.4 * up + shift, 1, 0, 0, 0])
         return Start(
             qpos=self._first_pose(pose_key, is_level=True) | {"ball": ball},
@@ -110,9 +111,10 @@ class Bounce(ArmTask):
         return super().advance(before, now, key).replace(streak=streak)
 
     def terminated(self, now: View) -> jax.Array:
-        """When the ball falls past the paddle, comes to rest on it, or flies 0.5 m too high."""
+        """When the ball is missed, comes to rest or flies 0.5 m too high, or the paddle rises."""
         ball, paddle = now.joint_pos("ball"), now["tool_position"]
         is_lost = (ball[2] < paddle[2] - 0.05) | (ball[2] > now.buffers.goal[2] + 0.5)
+        is_lost |= paddle[2] > self._usual_place[2] + _HIGHEST
         # In the middle of a bounce the ball is as slow, but deep in the paddle.
         is_free = jnp.abs((ball[:3] - paddle) @ now["tool_across"]) > _RADIUS
         return is_lost | (is_free & (_apex(now) < paddle[2] + _DEAD))
@@ -133,6 +135,11 @@ class Bounce(ArmTask):
 
     def markers(self, buffers: Buffers) -> list[Marker]:
         return [Marker.box(buffers.goal, (0.03, 0.03, 0.001))]
+
+    @property
+    def _usual_place(self) -> jax.Array:
+        tool, *_ = tool_frame(self.arm, jnp.array(self.arm.level))
+        return tool + np.array([_PADDLE_OFFSET, 0, 0])
 
     def _parts(self, now: View) -> Parts:
         ball = now.joint_pos("ball")[:3]

@@ -18,6 +18,7 @@ from jaxenv.tasks.manipulation.grasping import Grasping
 from jaxenv.tasks.robot_task import Parts
 
 _TRAVEL = 0.3
+_PLACE = ("cabinet_y", "cabinet_z")
 _STANDOFF = 0.045  # from the handle's axis to the drawer's front
 _DRAWER = np.array([0.19, 0.22, 0.06])  # half-lengths
 _OAK, _PALE = (0.62, 0.47, 0.32, 1), (0.86, 0.78, 0.64, 1)
@@ -38,6 +39,7 @@ class Cabinet(Grasping):
 
     Attributes:
         handle_position: where the shut drawer's handle is, in m. The cabinet faces the arm.
+        handle_spread: how far the cabinet may be from there along y and z, in m, drawn per episode.
         opening: how far the drawer must be open while it is held, in m.
         handle_bias: the half-width of an error in what the policy sees of the handle's position
             (m) and direction, which lasts for the episode.
@@ -48,6 +50,7 @@ class Cabinet(Grasping):
     randomization: Randomization = FrozenDict({"damping": {"drawer": (0.5, 1.5)}})
     start_spread: float = 0.125
     handle_position: tuple[float, float, float] = (0.68, 0.0, 0.6)
+    handle_spread: tuple[float, float] = (0.1, 0.04)
     opening: float = 0.2
     handle_bias: tuple[float, float] = (0.0, 0.0)
 
@@ -57,20 +60,29 @@ class Cabinet(Grasping):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_within(self, -np.inf, np.inf, "handle_position")
+        if not self.handle_position[2] > 0.2:
+            raise ValueError("handle_position must be over 0.2 m high, to leave room for the hand.")
+        check_within(self, 0, 0.15, "handle_spread", ends_included=True)
         check_within(self, 0, _TRAVEL, "opening")
         check_within(self, 0, 1, "handle_bias", ends_included=True)
 
     def scene(self) -> mujoco.MjSpec:
         spec, (x, y, z) = super().scene(), self.handle_position
         depth, width, height = _DRAWER + 0.02
-        spec.worldbody.add_geom(
+        cabinet = spec.worldbody.add_body(name="cabinet", pos=(x, y, z), gravcomp=1)
+        # Only a joint can place it anew in each episode. These are too sluggish for an arm to move.
+        for name, axis in zip(_PLACE, (build.Y, build.Z), strict=True):
+            cabinet.add_joint(name=name, type=build.SLIDE, axis=axis, armature=1e4, damping=1e6)
+        tall = (z + 0.15 + height) / 2  # into the floor, however high it is placed
+        cabinet.add_geom(
             type=build.BOX,
-            pos=(x + _STANDOFF + 0.015 + depth, y, (z + height) / 2),
-            size=(depth, width, (z + height) / 2),
+            pos=(_STANDOFF + 0.015 + depth, 0, height - tall),
+            size=(depth, width, tall),
+            mass=20,
             rgba=_OAK,
             **build.GROUND,
         )
-        _add_drawer(spec.worldbody.add_body(name="drawer", pos=(x, y, z)))
+        _add_drawer(cabinet.add_body(name="drawer", gravcomp=1))
         eye, target = (0.05, -1.45, z + 0.5), (0.45, 0, 0.7 * z)
         build.add_camera(spec.worldbody, "side", eye=eye, target=target)
         build.tune_mjx(spec, iterations=10, contacts=12)
@@ -80,10 +92,11 @@ class Cabinet(Grasping):
         return super().readings() | {"handle_direction": Reading("frameyaxis", site="grip")}
 
     def begin(self, key: jax.Array, persistent: Any) -> Start:
-        pose_key, kit_key, bias_key = subkeys(key, 3)
+        pose_key, kit_key, bias_key, place_key = subkeys(key, 4)
+        place = uniforms(place_key, *((-x, x) for x in self.handle_spread))
         bias = jnp.array(uniforms(bias_key, *((-x, x, (3,)) for x in self.handle_bias)))
         return Start(
-            qpos=self._first_pose(pose_key, is_level=True),
+            qpos=self._first_pose(pose_key, is_level=True) | dict(zip(_PLACE, place, strict=True)),
             buffers=self.Buffers(**self._first_buffers(kit_key), bias=bias * (not self.playback)),
         )
 

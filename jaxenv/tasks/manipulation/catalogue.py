@@ -16,7 +16,7 @@ MANIPULATION: dict[str, Task] = {
     "rm65-cabinet": Cabinet(
         robot=RM65,
         episode_length=200,
-        handle_position=(0.62, 0.0, 0.42),
+        handle_position=(0.61, 0.0, 0.45),
         action_delay=(3, 4),
         speed_limit=(0.95, 1.35),
         acceleration_limit=(8.5, 12.0),

@@ -12,6 +12,7 @@ from jaxenv.tasks.manipulation.arm_task import ArmTask
 from jaxenv.tasks.robot_task import Parts, action_rate, nearness
 
 _BETWEEN_PADS = 0.035  # m from the tool point; pads that both touch further off only push
+_SHUT = 0.005  # m; as do fingers that have closed on nothing
 
 
 class Grasping(ArmTask):
@@ -56,7 +57,9 @@ class Grasping(ArmTask):
         return jnp.linalg.norm(now["grip_position"] - now["tool_position"])
 
     def _is_held(self, now: View) -> jax.Array:
-        return (now["pad_contacts"] > 0).all() & (self._grip_distance(now) < _BETWEEN_PADS)
+        is_apart = now.joint_pos(self.arm.joint_names[-1]) > _SHUT
+        is_between = is_apart & (self._grip_distance(now) < _BETWEEN_PADS)
+        return (now["pad_contacts"] > 0).all() & is_between
 
     def _alignment(self, now: View) -> jax.Array:
         """From 0 to 1, how well the tool is turned for the grasp. By default it points down."""

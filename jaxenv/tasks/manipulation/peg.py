@@ -20,7 +20,6 @@ from jaxenv.tasks.robot_task import Parts, nearness
 
 _RADIUS, _LENGTH = 0.015, 0.1
 _WALL, _RIM = 0.012, 0.08  # the walls' thickness and height
-_SOCKET = (0.3, 0.0)
 _HOVER = 0.015  # how far over the rim the tip is carried
 _FUNNEL = 0.012  # the offset from which the way leads down, not across
 _STANDS = 2  # the collision bit of the peg's flat foot and the table
@@ -40,6 +39,7 @@ class Peg(Grasping):
     """Pick up an upright peg, 3 cm thick and 10 cm long, and insert it into a square socket.
 
     Attributes:
+        socket_position: its x and y, in m.
         peg_distance: the range of the peg's distances from the socket, to either side, in m.
         clearance: how much wider the hole is than the peg, in m.
         depth: how far under the rim the peg's tip must be, in m.
@@ -51,6 +51,7 @@ class Peg(Grasping):
     speed: float = 0.8
     weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
     randomization: Randomization = FrozenDict({"friction": {"*_pad": (0.8, 1.3)}})
+    socket_position: tuple[float, float] = (0.3, 0.0)
     peg_distance: Range = (0.11, 0.18)
     clearance: float = 0.005
     depth: float = 0.045
@@ -60,17 +61,21 @@ class Peg(Grasping):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_within(self, -np.inf, np.inf, "socket_position")
         check_ranges(self, "peg_distance", least=0.06)
         check_within(self, 0, _RADIUS, "clearance")
         check_within(self, 0, _RIM, "depth")
 
     def scene(self) -> mujoco.MjSpec:
         spec = super().scene()
-        inner = _RADIUS + self.clearance / 2
+        socket, inner = np.array(self.socket_position), _RADIUS + self.clearance / 2
         for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
             spec.worldbody.add_geom(
                 type=build.BOX,
-                pos=(*_SOCKET + (inner + _WALL / 2) * np.array([x, y]), _RIM / 2),
+                pos=(
+                    *socket + (inner + _WALL / 2) * np.array([x, y]),
+                    _RIM / 2,
+                ),
                 size=(*(_WALL / 2 if side else inner + _WALL for side in (x, y)), _RIM / 2),
                 rgba=build.TEAL,
                 **build.GROUND,
@@ -101,7 +106,9 @@ class Peg(Grasping):
         pose_key, kit_key, place_key = subkeys(key, 3)
         distance, slant, side = uniforms(place_key, self.peg_distance, (-0.5, 0.3), (-1, 1))
         away = jnp.array([jnp.sin(slant), jnp.where(side < 0, -1, 1) * jnp.cos(slant)])
-        peg = jnp.hstack([np.array(_SOCKET) + distance * away, _LENGTH / 2 + 0.0005, 1, 0, 0, 0])
+        peg = jnp.hstack(
+            [np.array(self.socket_position) + distance * away, _LENGTH / 2 + 0.0005, 1, 0, 0, 0]
+        )
         return Start(
             qpos=self._first_pose(pose_key) | {"peg": peg},
             buffers=self.Buffers(**self._first_buffers(kit_key), has_entered=jnp.zeros((), bool)),
@@ -126,19 +133,22 @@ class Peg(Grasping):
         return super().metrics(before, now) | {"depth": self._depth(now)}
 
     def _parts(self, now: View) -> Parts:
-        return super()._parts(now) | {"peg_axis": now["peg_axis"], "to_socket": _to_socket(now)}
+        return super()._parts(now) | {
+            "peg_axis": now["peg_axis"],
+            "to_socket": self._to_socket(now),
+        }
 
     def _privileged(self, now: View) -> Parts:
         return super()._privileged(now) | {"has_entered": now.buffers.has_entered}
 
     def _depth(self, now: View) -> jax.Array:
         """How far the tip is down the hole; zero outside it."""
-        way = _to_socket(now)
+        way = self._to_socket(now)
         return jnp.maximum(way[2], 0) * (jnp.abs(way[:2]) < _RADIUS + self.clearance / 2).all()
 
     def _way_left(self, now: View) -> jax.Array:
         """The length of the tip's path: up over the rim, across, and down the hole."""
-        way, end = _to_socket(now), -self.depth - 0.005
+        way, end = self._to_socket(now), -self.depth - 0.005
         across = jnp.linalg.norm(way[:2])
         due = end + (_HOVER - end) * jnp.clip(across / _FUNNEL - 0.3, 0, 1)
         return across + jnp.abs(-way[2] - due) + due - end
@@ -146,7 +156,6 @@ class Peg(Grasping):
     def _is_solved(self, now: View) -> jax.Array:
         return (self._depth(now) > self.depth) & (now["peg_axis"][2] > 0.98)
 
-
-def _to_socket(now: View) -> jax.Array:
-    """(3,) from the tip to the middle of the hole's mouth."""
-    return np.array([*_SOCKET, _RIM]) - now["tip_position"]
+    def _to_socket(self, now: View) -> jax.Array:
+        """(3,) from the tip to the middle of the hole's mouth."""
+        return np.array([*self.socket_position, _RIM]) - now["tip_position"]
