@@ -106,9 +106,8 @@ class Peg(Grasping):
         pose_key, kit_key, place_key = subkeys(key, 3)
         distance, slant, side = uniforms(place_key, self.peg_distance, (-0.5, 0.3), (-1, 1))
         away = jnp.array([jnp.sin(slant), jnp.where(side < 0, -1, 1) * jnp.cos(slant)])
-        peg = jnp.hstack(
-            [np.array(self.socket_position) + distance * away, _LENGTH / 2 + 0.0005, 1, 0, 0, 0]
-        )
+        place = jnp.array(self.socket_position) + distance * away
+        peg = jnp.hstack([place, _LENGTH / 2 + 0.0005, 1, 0, 0, 0])
         return Start(
             qpos=self._first_pose(pose_key) | {"peg": peg},
             buffers=self.Buffers(**self._first_buffers(kit_key), has_entered=jnp.zeros((), bool)),
