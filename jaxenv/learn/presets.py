@@ -106,17 +106,18 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "*-joystick-rough": {"total_steps": 6_000_000, "entropy_bonus": 0.01},
         "anymal-joystick": {"total_steps": 3_000_000},
         "go1-joystick": {"total_steps": 3_000_000},
-        "anymal-navigate": _LEGGED | {"total_steps": 5_000_000},
+        "anymal-navigate": _LEGGED | {"total_steps": 4_000_000},
         "go1-stairs": _LEGGED
         | {"total_steps": 10_000_000, "learning_rate": 8e-4, "entropy_bonus": 0.006},
         "g1-*": _LEGGED
         | {
-            "total_steps": 12_000_000,
+            "total_steps": 10_000_000,
             "learning_rate": 5e-4,
             "initial_std": 0.4,
             "discount": 0.98,
             "entropy_bonus": 0.002,
         },
+        "g1-joystick*": {"discount": 0.975, "gae_lambda": 0.9, "initial_std": 0.35},
         "g1-track": {"total_steps": 8_000_000, "initial_std": 0.3},
         "panda-*": _MANIPULATION,
         "panda-cabinet": {"total_steps": 2_000_000},
