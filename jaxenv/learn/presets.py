@@ -106,7 +106,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "*-joystick-rough": {"total_steps": 6_000_000, "entropy_bonus": 0.01},
         "anymal-joystick": {"total_steps": 3_000_000},
         "go1-joystick": {"total_steps": 3_000_000},
-        "anymal-navigate": _LEGGED | {"total_steps": 4_000_000},
+        "anymal-navigate": _LEGGED | {"total_steps": 6_000_000},
         "go1-stairs": _LEGGED
         | {"total_steps": 10_000_000, "learning_rate": 8e-4, "entropy_bonus": 0.006},
         "g1-*": _LEGGED
@@ -124,7 +124,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "rm65-*": _MANIPULATION,
         "rm65-bounce": {
             "discount": 0.985,
-            "unroll": 48,
+            "unroll": 50,
             "initial_std": 0.25,
             "total_steps": 4_000_000,
         },

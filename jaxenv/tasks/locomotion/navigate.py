@@ -38,7 +38,7 @@ class Navigate(Walking):
     """
 
     episode_length: int = 600
-    weights: Mapping[str, float] = FrozenDict({"at_goal": 1.0, "still": 1.0})
+    weights: Mapping[str, float] = FrozenDict({"at_goal": 1.0, "still": 2.0, "action_rate": -0.05})
     goal: tuple[float, float, float] | None = None
     goal_distance: Range = (1.0, 5.0)
     position_tolerance: float = 0.3
@@ -58,7 +58,7 @@ class Navigate(Walking):
 
     def reward_terms(self, before: View, now: View) -> Values:
         is_there = self._miss(before.buffers.goal, now.joint_pos("root")) < 1
-        still = ~before.buffers.command.is_moving * jnp.exp(-_speed(now) / (2 * _STILL))
+        still = ~before.buffers.command.is_moving * jnp.exp(-_speed(now) / _STILL)
         return {**super().reward_terms(before, now), "at_goal": is_there, "still": still}
 
     def metrics(self, before: View, now: View) -> dict[str, jax.Array]:

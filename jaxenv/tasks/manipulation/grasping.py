@@ -9,7 +9,7 @@ from jaxenv.core.view import View
 from jaxenv.physics import Reading
 from jaxenv.robots.arm import PADS
 from jaxenv.tasks.manipulation.arm_task import ArmTask
-from jaxenv.tasks.robot_task import Parts, action_rate, nearness
+from jaxenv.tasks.robot_task import Parts, action_rate, nearness, squared
 
 _BETWEEN_PADS = 0.035  # m from the tool point; pads that both touch further off only push
 _SHUT = 0.005  # m; as do fingers that have closed on nothing
@@ -52,6 +52,10 @@ class Grasping(ArmTask):
 
     def _privileged(self, now: View) -> Parts:
         return {"pad_contacts": now["pad_contacts"] > 0, "has_grasped": now.buffers.has_grasped}
+
+    def _effort(self, now: View) -> jax.Array:
+        """Without its cost, a policy leans on the table so hard that no noise lifts it off."""
+        return squared(now.buffers.command)
 
     def _grip_distance(self, now: View) -> jax.Array:
         return jnp.linalg.norm(now["grip_position"] - now["tool_position"])

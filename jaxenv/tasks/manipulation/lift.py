@@ -28,6 +28,7 @@ _WEIGHTS = {
     "first_grasp": 2.0,
     "carry": 4.0,
     "success": 1.0,
+    "effort": -0.05,
     "action_rate": -0.01,
 }
 
@@ -89,7 +90,7 @@ class Lift(Grasping):
 
     def reward_terms(self, before: View, now: View) -> Parts:
         carry = self._is_held(now) * nearness(_miss(now), 0.5, 0.15, 0.04)
-        return super().reward_terms(before, now) | {"carry": carry}
+        return super().reward_terms(before, now) | {"carry": carry, "effort": self._effort(now)}
 
     def metrics(self, before: View, now: View) -> Parts:
         return super().metrics(before, now) | {"distance": _miss(now)}

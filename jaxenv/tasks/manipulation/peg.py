@@ -31,6 +31,7 @@ _WEIGHTS = {
     "carry": 4.0,
     "first_entry": 5.0,
     "success": 2.0,
+    "effort": -0.05,
     "action_rate": -0.01,
 }
 
@@ -126,6 +127,7 @@ class Peg(Grasping):
         return super().reward_terms(before, now) | {
             "carry": self._is_held(now) * carry,
             "first_entry": now.buffers.has_entered & ~before.buffers.has_entered,
+            "effort": self._effort(now),
         }
 
     def metrics(self, before: View, now: View) -> Parts:
