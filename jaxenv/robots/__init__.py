@@ -2,12 +2,25 @@
 
 from jaxenv.robots.anymal import ANYMAL_C
 from jaxenv.robots.franka_panda import PANDA
+from jaxenv.robots.mjcf import Leg, from_mjcf
 from jaxenv.robots.realman_rm65 import RM65
 from jaxenv.robots.shadow_hand import SHADOW_HAND
 from jaxenv.robots.unitree_g1 import G1
 from jaxenv.robots.unitree_go import GO1, GO2
 
-__all__ = ["ANYMAL_C", "ARMS", "G1", "GO1", "GO2", "PANDA", "RM65", "ROBOTS", "SHADOW_HAND"]
+__all__ = [
+    "ANYMAL_C",
+    "ARMS",
+    "G1",
+    "GO1",
+    "GO2",
+    "PANDA",
+    "RM65",
+    "ROBOTS",
+    "SHADOW_HAND",
+    "Leg",
+    "from_mjcf",
+]
 
 ROBOTS = {robot.name: robot for robot in (ANYMAL_C, G1, GO1, GO2)}
 """The legged robots, by name."""

@@ -33,6 +33,7 @@ class Shape:
     rgba: Vector
     place: Vector = (0, 0, 0)
     name: str = ""
+    quat: Vector = _UNTURNED
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Joint:
         mobility: how much walking moves it, beside a knee's 1. It scales the joint's actions.
         flexion: for a knee, how far it bends from home to lift its foot. Each foot has one.
         follows: an earlier joint, with which this one moves as one and shares a servo.
+        pos: a point of its axis, in its link's frame.
     """
 
     name: str
@@ -72,6 +74,7 @@ class Joint:
     flexion: float = 0.0
     slides: bool = False
     follows: str = ""
+    pos: Vector = (0, 0, 0)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,11 @@ def add_robot(spec: mujoco.MjSpec, robot: Mechanism, gripping: Sequence[str]) ->
 
 
 def _add_shape(body: mujoco.MjsBody, shape: Shape, grips: bool) -> None:
-    place = {"pos" if len(shape.place) == 3 else "fromto": shape.place}
+    place = (
+        {"pos": shape.place, "quat": shape.quat}
+        if len(shape.place) == 3
+        else {"fromto": shape.place}
+    )
     geom = body.add_geom(name=shape.name, type=shape.type, size=shape.size, **place)
     geom.rgba, geom.contype, geom.conaffinity = shape.rgba, int(bool(shape.name)), 0
     # A contact without friction costs one constraint, not four. With priority, a foot's or a
@@ -49,7 +53,7 @@ def _add_shape(body: mujoco.MjsBody, shape: Shape, grips: bool) -> None:
 
 def _add_joint(spec: mujoco.MjSpec, body: mujoco.MjsBody, joint: Joint) -> None:
     motor = joint.motor
-    added = body.add_joint(name=joint.name, axis=joint.axis, damping=motor.damping)
+    added = body.add_joint(name=joint.name, pos=joint.pos, axis=joint.axis, damping=motor.damping)
     added.range, added.armature = joint.range, motor.armature
     if joint.slides:
         added.type = build.SLIDE

@@ -30,6 +30,7 @@ RANDOMIZATION = {
     "gains": {"*": (0.9, 1.1)},
     "armature": {"*": (0.9, 1.2)},
 }
+_DEFAULT_RANDOMIZATION = FrozenDict(RANDOMIZATION)
 _NOISE = {"angular_velocity": 0.2, "up": 0.05, "joint_offsets": 0.02, "joint_velocities": 0.5}
 
 
@@ -49,7 +50,7 @@ class Legged(RobotTask):
     timestep: float = 0.005
     substeps: int = 4
     action_scale: float = 0.6
-    randomization: Randomization = FrozenDict(RANDOMIZATION)
+    randomization: Randomization = _DEFAULT_RANDOMIZATION
     noise: Mapping[str, float] = FrozenDict(_NOISE)
     action_delay: tuple[int, int] = (0, 1)
     observation_delay: tuple[int, int] = (0, 0)
@@ -64,6 +65,9 @@ class Legged(RobotTask):
         if not isinstance(self.robot, Robot):
             check_name("robot", self.robot, ROBOTS)
             vars(self)["robot"] = ROBOTS[self.robot]
+        has_armature = any(joint.motor.armature for joint in self.robot.joints)
+        if self.randomization is _DEFAULT_RANDOMIZATION and not has_armature:
+            vars(self)["randomization"] = _DEFAULT_RANDOMIZATION.pop("armature")[0]
         super().__post_init__()
         check_within(self, 0, np.inf, "action_scale")
         check_ranges(self, "observation_delay", "push_interval", "push_speed")
