@@ -13,10 +13,12 @@ from jaxenv.testing.bench import one_task_per_model
 
 ROOT = Path(__file__).parent.parent
 MAKER = runpy.run_path(str(ROOT / "docs" / "make_tasks.py"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
     page.name: "\n".join(blocks)
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+    for page in PAGES
+    if page.name != "own-robot.md"  # its blocks are files, which test_own_tasks.py runs
+    and (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
 
 
@@ -30,6 +32,21 @@ def test_the_page_of_tasks_is_current():
     assert (ROOT / "docs" / "tasks.md").read_text(encoding="utf-8") == MAKER["page"]()
     pictures = set((ROOT / "docs" / "pictures").iterdir())
     assert pictures == set(map(MAKER["picture_path"], jaxenv.list_tasks()))
+
+
+def test_the_api_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
+    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
 
 
 @pytest.mark.slow

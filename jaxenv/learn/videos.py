@@ -12,7 +12,7 @@ from jaxenv.files import PathLike, writable_folder
 from jaxenv.physics.names import check_names
 from jaxenv.render.camera import camera_from_plain
 from jaxenv.render.film import OPTIONS, Film
-from jaxenv.transforms.episode import Episode
+from jaxenv.transforms.episode import Episode, clip_of
 from jaxenv.transforms.recorder import Joiner
 from jaxenv.transforms.trace import Trace
 
@@ -77,7 +77,7 @@ class Filmer:
         for episode in episodes:
             name = f"{video_prefix(self._kind, step)}{episode.env_index}"
             name += ("" if episode.done else "_unfinished") + self._film.suffix
-            self._film.save([episode.clip()], self._folder / name, overwrite=self._is_own)
+            self._film.save([clip_of(episode)], self._folder / name, overwrite=self._is_own)
 
     def has_filmed(self, step: int) -> bool:
         return len(list(self._folder.glob(f"{video_prefix(self._kind, step)}*"))) >= self._episodes

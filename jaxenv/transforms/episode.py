@@ -57,7 +57,7 @@ class Episode:
     @property
     def qpos(self) -> np.ndarray:
         """(length + 1, nq) every pose, from the first to the terminal one."""
-        return self.clip().qpos
+        return clip_of(self).qpos
 
     @property
     def rewards(self) -> np.ndarray:
@@ -82,7 +82,7 @@ class Episode:
         """
         if unused := sorted({"fps", "format"} & set(options)):
             raise ValueError(f"Frames are not a video, so leave out {' and '.join(unused)}.")
-        return self._film(options).array([self.clip()])
+        return self._film(options).array([clip_of(self)])
 
     def save(self, path: PathLike, *, overwrite: bool = False, **options: Any) -> Path:
         """Writes a video, and returns its path.
@@ -100,11 +100,11 @@ class Episode:
         film = self._film({"format": path.suffix.lower().removeprefix(".") or "mp4"} | options)
         if path.suffix.lower() != film.suffix:
             raise ValueError(f"{str(path)!r} must be a file name that ends in {film.suffix}.")
-        return film.save([self.clip()], writable_folder(path.parent) / path.name, overwrite)
+        return film.save([clip_of(self)], writable_folder(path.parent) / path.name, overwrite)
 
     def show(self, **options: Any) -> None:
         """Plays the video in a notebook. The options are those of `save`."""
-        self._film(options).show([self.clip()])
+        self._film(options).show([clip_of(self)])
 
     def plot_terms(self) -> "Figure":
         """A matplotlib figure of the reward and each of its terms over time."""
@@ -114,20 +114,6 @@ class Episode:
         series = {"reward (total)": self.rewards} | self.reward_terms
         return plot_series({name: {"": (seconds, y)} for name, y in series.items()}, "time (s)")
 
-    def clip(self) -> Clip:
-        """Per-frame data. The first frame precedes the first step, so it has no metrics."""
-        steps = self._steps
-        first = jax.tree.map(lambda x: x[:1], steps.before)
-        moments = jax.tree.map(lambda *parts: np.concatenate(parts), first, steps.after)
-        earned = {"reward": self.rewards} | {f"term/{k}": x for k, x in self.reward_terms.items()}
-        values = {name: np.append(0, x).astype(x.dtype) for name, x in earned.items()}
-        for name, x in self.metrics.items():
-            values[f"metric/{name}"] = np.concatenate([np.full_like(x[:1], np.nan), x])
-        values["step"] = np.append(steps.episode_steps[0] - 1, steps.episode_steps)
-        earlier = steps.episode_return[0] - steps.reward[0]
-        values["return"] = np.append(earlier, steps.episode_return)
-        return Clip(moments.qpos, moments.buffers, values)
-
     def _film(self, options: dict[str, Any]) -> Film:
         return Film(self.env, **options)
 
@@ -136,3 +122,18 @@ class Episode:
             f"Episode(env_index={self.env_index}, index={self.index}, length={self.length}, "
             f"episode_return={self.episode_return:.4g}, done={self.done})"
         )
+
+
+def clip_of(episode: Episode) -> Clip:
+    """Per-frame data. The first frame precedes the first step, so it has no metrics."""
+    steps = episode._steps
+    first = jax.tree.map(lambda x: x[:1], steps.before)
+    moments = jax.tree.map(lambda *parts: np.concatenate(parts), first, steps.after)
+    earned = {"reward": episode.rewards} | {f"term/{k}": x for k, x in episode.reward_terms.items()}
+    values = {name: np.append(0, x).astype(x.dtype) for name, x in earned.items()}
+    for name, x in episode.metrics.items():
+        values[f"metric/{name}"] = np.concatenate([np.full_like(x[:1], np.nan), x])
+    values["step"] = np.append(steps.episode_steps[0] - 1, steps.episode_steps)
+    earlier = steps.episode_return[0] - steps.reward[0]
+    values["return"] = np.append(earlier, steps.episode_return)
+    return Clip(moments.qpos, moments.buffers, values)

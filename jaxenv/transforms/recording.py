@@ -13,7 +13,7 @@ from jaxenv.core.tree import Struct
 from jaxenv.files import PathLike, safe_name, writable_folder
 from jaxenv.physics.names import check_name
 from jaxenv.render.film import Film
-from jaxenv.transforms.episode import Episode
+from jaxenv.transforms.episode import Episode, clip_of
 from jaxenv.transforms.trace import Steps, Trace
 
 Outcome = Literal["success", "failure"]
@@ -74,7 +74,7 @@ class Recording(Struct):
                 f"Recording.save takes a folder, not {str(folder)!r}. To name one file, use "
                 "recording.episode().save."
             )
-        clips = [episode.clip() for episode in episodes]
+        clips = [clip_of(episode) for episode in episodes]
         film.check_video(clips if grid else sorted(clips, key=lambda clip: len(clip.qpos))[-1:])
         folder = writable_folder(folder)
         if not grid:
@@ -88,7 +88,7 @@ def save_episode(
 ) -> Path:
     place = f"env{episode.env_index}_ep{episode.index}{'' if episode.done else '_unfinished'}"
     path = folder / f"{file_stem(episode.env, name)}_{place}{film.suffix}"
-    return film.save([episode.clip()], path, overwrite)
+    return film.save([clip_of(episode)], path, overwrite)
 
 
 def file_stem(env: Env, name: str | None) -> str:
