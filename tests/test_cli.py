@@ -84,6 +84,11 @@ def test_record_films_a_task_with_random_actions(capsys):
         ("record walker-walk --camera top", "Choose from: side"),
         ("record go2-joystick --camera top", "Choose from: track"),
         ("record walker-walk --checkpoint best", "not a run"),
+        ("eval go2-joystick --task a.py:A", "leave out --task"),
+        ("train --task a.py:A", "--task is for --resume"),
+        ("train --resume nowhere --task walker-walk", "as FILE.py:NAME"),
+        ("check robot.xml", "There is no file"),
+        ("check walker-wlak", "Did you mean 'walker-walk'"),
     ],
 )
 def test_bad_input_gets_one_line_and_changes_nothing(command, message, capsys):

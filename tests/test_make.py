@@ -36,6 +36,17 @@ def test_every_public_name_exists():
     assert all(hasattr(jaxenv, name) for name in jaxenv.__all__)
 
 
+def test_a_state_prints_as_an_outline_batched_and_traced_too():
+    env = jaxenv.make(Puck())
+    state = env.step(env.reset(KEY), STILL)
+    assert "\n  obs={'policy': float32[3]},\n  reward=1,\n" in repr(state)
+    assert "buffers=Buffers(lifetime=100, count=1)" in repr(state)
+    assert "reward=float32[2]," in repr(jax.vmap(env.reset)(jax.random.split(KEY)))
+    printed = []
+    jax.eval_shape(lambda traced: printed.append(repr(traced)), state)
+    assert "reward=float32[]," in printed[0]
+
+
 def test_an_env_describes_itself():
     env = jaxenv.make("walker-walk", episode_length=500)
     assert (env.action_size, env.dt, env.episode_length) == (6, 0.025, 500)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from jaxenv.cli.arguments import parser
+from jaxenv.cli.task_files import place_in_task_file
 
 _USER_ERRORS = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError)
 
@@ -17,9 +18,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("jaxenv: interrupted.", file=sys.stderr)
         return 130
-    except _USER_ERRORS as error:
-        if os.environ.get("JAXENV_DEBUG") == "1":
+    except Exception as error:
+        place = place_in_task_file(error)
+        if os.environ.get("JAXENV_DEBUG") == "1" or not (place or isinstance(error, _USER_ERRORS)):
             raise
-        print(f"jaxenv: error: {' '.join(str(error).split())}", file=sys.stderr)
+        message = f"{place}: {type(error).__name__}: {error}" if place else str(error)
+        print(f"jaxenv: error: {' '.join(message.split())}", file=sys.stderr)
         return 1
     return 0

@@ -58,12 +58,17 @@ def parser() -> argparse.ArgumentParser:
         "help": "a run folder, or a task for its shipped policy",
     }
     playback: Any = {"action": "store_true", "help": "without noise, pushes or randomisation"}
+    own_task: Any = {
+        "dest": "own_task",
+        "metavar": "FILE.py:NAME",
+        "help": "the task, for a run that needs your own code",
+    }
     add("list", commands.list_tasks, simulates=False)
 
     flag = add("train", commands.train)
     # No flag has a default here, so that only those that were given override a config file.
     subparsers.choices["train"].set_defaults(seed=None, engine=None)
-    flag("task", nargs="?", help="a name from 'jaxenv list'")
+    flag("task", nargs="?", help="a name from 'jaxenv list', or FILE.py:NAME")
     flag("--algorithm", choices=("ppo", "grpo", "sac"), help="(default: ppo)")
     flag(
         "--steps",
@@ -75,9 +80,11 @@ def parser() -> argparse.ArgumentParser:
     flag("--out", metavar="DIR", help="a new or empty folder (default: one under runs/)")
     flag("--config", metavar="FILE", help="settings in TOML, JSON or YAML; flags override them")
     flag("--resume", metavar="DIR", help="go on with the run in this folder")
+    flag("--task", **own_task)
 
     flag = add("eval", commands.evaluate)
     flag("source", **source)
+    flag("--task", **own_task)
     flag("--playback", **playback)
     flag("--episodes", type=_count(1), default=32, help="(default: 32)")
     flag("--checkpoint", **checkpoint)
@@ -85,6 +92,7 @@ def parser() -> argparse.ArgumentParser:
 
     flag = add("record", commands.record)
     flag("source", **source)
+    flag("--task", **own_task)
     flag("--random", action="store_true", help="take random actions, though a policy ships")
     flag("--playback", **playback)
     flag("--episodes", type=_count(1), default=1, help="(default: 1)")
@@ -104,6 +112,11 @@ def parser() -> argparse.ArgumentParser:
 
     flag = add("export", commands.export, simulates=False)
     flag("source", **source)
+    flag("--task", **own_task)
     flag("--out", metavar="DIR", required=True, help="a folder that holds no export yet")
     flag("--checkpoint", **checkpoint)
+
+    flag = add("check", commands.check, simulates=False)
+    flag("source", metavar="TASK_OR_MODEL", help="a task's name, FILE.py:NAME, or an MJCF file")
+    flag("--engine", choices=ENGINES, help="(default: each; mjx takes a minute to compile)")
     return root

@@ -11,9 +11,10 @@ import jax
 import numpy as np
 
 import jaxenv
+from jaxenv.cli.task_files import is_task_file, load_task
 from jaxenv.core.env import seed_key, task_name
 from jaxenv.files import writable_folder
-from jaxenv.physics.engine import on_device
+from jaxenv.physics.engine import ENGINES, on_device
 from jaxenv.physics.names import check_name
 from jaxenv.render.film import Film
 
@@ -23,12 +24,14 @@ def list_tasks() -> None:
     print("\n".join(jaxenv.list_tasks()))
 
 
-def train(config: str | None, resume: str | None, **flags: Any) -> None:
+def train(config: str | None, resume: str | None, own_task: str | None, **flags: Any) -> None:
     """Train on a task, and leave a run folder with curves, checkpoints and videos."""
     from jaxenv.learn.videos import video_prefix
 
     given = {name: value for name, value in flags.items() if value is not None}
-    run = _start(config, given) if resume is None else _resume(resume, config, given)
+    if own_task and resume is None:
+        raise ValueError(f"--task is for --resume. To begin a run: jaxenv train {own_task}")
+    run = _start(config, given) if resume is None else _resume(resume, config, own_task, given)
     if (score := run.metrics[-1].get("eval/return")) is not None:
         print(f"Final return: {score:.1f}")
     print(f"Run folder:   {run.folder}")
@@ -48,21 +51,29 @@ def _start(path: str | None, flags: dict[str, Any]) -> "jaxenv.Run":
     config |= flags
     if "task" not in config:
         raise ValueError("Name a task from 'jaxenv list', here or in the --config file.")
+    if "task" not in flags and is_task_file(config["task"]):
+        raise ValueError(
+            f"A config file runs no code. To run {config['task']}, name it on the command line."
+        )
     with on_device(config.get("device")), jax.enable_x64(config.get("x64", jax.enable_x64.value)):
-        env = env_config.make_env(config, config.get("engine"))
+        task = load_task(config["task"]) if is_task_file(config["task"]) else None
+        env = env_config.make_env(config, config.get("engine"), task)
         return jaxenv.train(env, out=config.get("out"), **run_config.train_arguments(config))
 
 
-def _resume(folder: str, config: str | None, flags: dict[str, Any]) -> "jaxenv.Run":
+def _resume(
+    folder: str, config: str | None, own_task: str | None, flags: dict[str, Any]
+) -> "jaxenv.Run":
     if config is not None or flags.keys() - {"total_steps", "engine", "device"}:
         raise ValueError(
-            "--resume keeps the run's settings: give only --steps, --engine or --device with it."
+            "--resume keeps the run's settings: give only --steps, --engine, --device or --task."
         )
-    return jaxenv.resume(folder, **flags)
+    return jaxenv.resume(folder, task=load_task(own_task) if own_task else None, **flags)
 
 
 def evaluate(
     source: str,
+    own_task: str | None,
     episodes: int,
     checkpoint: Any,
     playback: bool,
@@ -73,7 +84,7 @@ def evaluate(
 ) -> None:
     """Score a run's policy on whole episodes."""
     with on_device(device):
-        run = _open_run(source, checkpoint, engine)
+        run = _open_run(source, own_task, checkpoint, engine)
         env = _for_playback(run.env) if playback else run.env
         scores = jaxenv.evaluate(env, run.policy, seed_key(seed), episodes=episodes)
     _name_a_shipped_policy(source, run)
@@ -89,6 +100,7 @@ def evaluate(
 
 def record(
     source: str,
+    own_task: str | None,
     episodes: int,
     checkpoint: Any,
     playback: bool,
@@ -102,13 +114,17 @@ def record(
 ) -> None:
     """Film whole episodes of a run's policy, of a task's shipped one, or of random actions."""
     options = {name: value for name, value in flags.items() if value is not None}
-    is_task = _is_task(source, checkpoint)
+    is_task = _is_task(source, checkpoint, own_task)
     if random and not is_task:
         raise ValueError(f"--random is for a task, and {source} is a run. Name its task instead.")
     is_random = random or (is_task and source not in jaxenv.list_pretrained())
     with on_device(device):
-        run = None if is_random else _open_run(source, checkpoint, engine)
-        env = run.env if run else jaxenv.make(source, engine=engine)
+        run = None if is_random else _open_run(source, own_task, checkpoint, engine)
+        env = (
+            run.env
+            if run
+            else jaxenv.make(load_task(source) if is_task_file(source) else source, engine=engine)
+        )
         env = _for_playback(env) if playback else env
         Film(env, **options).check_video()
         folder = writable_folder(out or Path("" if is_task else source).expanduser() / "videos")
@@ -121,28 +137,38 @@ def record(
         print("\n".join(map(str, recording.save(folder, grid=grid, **options))))
 
 
-def export(source: str, out: str, checkpoint: Any) -> None:
+def export(source: str, own_task: str | None, out: str, checkpoint: Any) -> None:
     """Write a run's policy as ONNX, with a manifest for the robot's own program."""
-    run = _open_run(source, checkpoint, "auto")
+    run = _open_run(source, own_task, checkpoint, "auto")
     folder = jaxenv.export(run, out)
     _name_a_shipped_policy(source, run)
     print(f"Wrote policy.onnx and manifest.json in {folder}")
 
 
-def _is_task(source: str, checkpoint: Any) -> bool:
+def check(source: str, engine: str | None) -> None:
+    """Say what an engine cannot run in a model, or runs slowly, and test a task's contract."""
+    from jaxenv.cli.check import report
+
+    report(source, [engine] if engine else ENGINES)
+
+
+def _is_task(source: str, checkpoint: Any = None, own_task: str | None = None) -> bool:
     path = Path(source).expanduser()
-    is_task = source in jaxenv.list_tasks() and not (path / "config.json").exists()
-    if not is_task and (path.exists() or len(path.parts) > 1):
-        return False
-    check_name("run folder or task", source, jaxenv.list_tasks())
-    if checkpoint:
-        raise ValueError(f"{source} is a task, not a run: leave out --checkpoint.")
+    if not is_task_file(source):
+        is_task = source in jaxenv.list_tasks() and not (path / "config.json").exists()
+        if not is_task and (path.exists() or len(path.parts) > 1):
+            return False
+        check_name("run folder or task", source, jaxenv.list_tasks())
+    if checkpoint or own_task:
+        flag = "--checkpoint" if checkpoint else "--task"
+        raise ValueError(f"{source} is a task, not a run: leave out {flag}.")
     return True
 
 
-def _open_run(source: str, checkpoint: Any, engine: str) -> "jaxenv.Run":
-    if not _is_task(source, checkpoint):
-        return jaxenv.load_run(source, checkpoint=checkpoint or "best", engine=engine)
+def _open_run(source: str, own_task: str | None, checkpoint: Any, engine: str) -> "jaxenv.Run":
+    if not _is_task(source, checkpoint, own_task):
+        task = load_task(own_task) if own_task else None
+        return jaxenv.load_run(source, checkpoint=checkpoint or "best", task=task, engine=engine)
     if source not in jaxenv.list_pretrained():
         raise ValueError(f"No policy ships for {source}. Make a run with 'jaxenv train {source}'.")
     return jaxenv.load_pretrained(source, engine=engine)
@@ -150,7 +176,7 @@ def _open_run(source: str, checkpoint: Any, engine: str) -> "jaxenv.Run":
 
 def _name_a_shipped_policy(source: str, run: "jaxenv.Run") -> None:
     """Only once the input has been checked, so that an error stays one line."""
-    if _is_task(source, checkpoint=None):
+    if _is_task(source):
         trained = f"{run.config['algorithm']['name'].upper()}, {run.step:,} steps"
         print(f"Using the policy that ships for {source} ({trained}).", file=sys.stderr)
 

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 from flax.core import FrozenDict
 
+from jaxenv.core.outline import outline
 from jaxenv.core.tree import Struct
 from jaxenv.physics import Physics
 
@@ -82,3 +83,6 @@ class State(Struct):
     def is_over(self) -> jax.Array:
         """() whether the episode is done and no new one has begun, so that steps do nothing."""
         return self.done & (self.episode_steps > 0)
+
+    def __repr__(self) -> str:
+        return outline(self, skipped=("final",))

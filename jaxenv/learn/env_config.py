@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxenv.core.config import annotations
 from jaxenv.core.env import Env, layers_of, task_name
-from jaxenv.core.registry import list_tasks, make, registered
+from jaxenv.core.registry import list_tasks, make, package_of, registered
 from jaxenv.core.task import Task
 from jaxenv.physics.names import check_name, check_names
 from jaxenv.render.camera import Camera, camera_from_plain
@@ -43,25 +44,36 @@ def describe(env: Env) -> dict[str, Any]:
     }
 
 
-def make_env(config: Mapping[str, Any], engine: str | None) -> Env:
-    if config.get("needs_code"):
-        raise ValueError(
-            f"This run needs code that a file cannot hold: "
-            f"{'; '.join(map(str, config['needs_code']))}. Make its env in Python, and pass "
-            "env=env to jaxenv.load_run or jaxenv.resume."
-        )
+def make_env(config: Mapping[str, Any], engine: str | None, task: Task | None = None) -> Env:
+    """`task` stands for the one that the config names, which is then never looked up."""
+    if task is None:
+        installed = _package_needed(config["task"])
+        if needed := [str(x) for x in config.get("needs_code", ()) if x not in installed]:
+            raise ValueError(
+                f"This run needs code that a file cannot hold: {'; '.join(needed)}. Give its task "
+                "as --task FILE.py:NAME, or as task= or env= to jaxenv.load_run or jaxenv.resume."
+            )
+        task = registered(config["task"])
+    elif not isinstance(task, Task):
+        raise TypeError(f"task must be a jaxenv.Task, not {task!r}.")
     options = config.get("options", {})
-    check_names("option", options, annotations(type(registered(config["task"]))))
-    env = make(config["task"], engine=engine or "auto", **options)
+    check_names("option", options, annotations(type(task)))
+    env = make(task, engine=engine or "auto", **options)
     for call in config.get("transforms", ()):
         env = _transformed(env, call)
     return env
 
 
-def env_of_run(config: Mapping[str, Any], env: Env | None, engine: str | None) -> Env:
-    """The run's env: made from its name and options, or else given, and checked to fit."""
+def env_of_run(
+    config: Mapping[str, Any], env: Env | None, task: Task | None, engine: str | None
+) -> Env:
+    """The run's env: made from its task and options, or else given, and checked to fit."""
+    if env is not None and task is not None:
+        raise ValueError("Give env= or task=, not both.")
+    if isinstance(task, Task) and (name := task.name or type(task).__name__) != config["task"]:
+        raise ValueError(f"The run's task is {config['task']}, not {name}. Give that one.")
     if env is None:
-        env = make_env(config, engine)
+        env = make_env(config, engine, task)
     elif engine is not None:
         env = env.replace(engine=engine)
     mine = describe(env)
@@ -139,10 +151,31 @@ def _parameters(transform: Callable[..., Env]) -> list[str]:
 def _code_needed(env: Env, unsaved: set[str]) -> list[str]:
     task = env.task
     original: Task | None = registered(task.name) if task.name in list_tasks() else None
-    if type(original) is not type(task):
-        return [f"the task {type(task).__module__}.{type(task).__qualname__}"]
-    changed = (name for name in sorted(unsaved) if getattr(task, name) != getattr(original, name))
-    return [f"its {name}" for name in changed]
+    is_registered = type(original) is type(task)
+    needed = _package_needed(task.name) if is_registered else [f"the task {_source(type(task))}"]
+    for name in sorted(unsaved):
+        value = getattr(task, name)
+        if name == "extra_terms" and value != getattr(original, name, None):
+            needed += [f"the term {_source(term.function)}" for term in value.values()]
+        elif not _is_same(value, getattr(original if is_registered else type(task), name, None)):
+            needed.append(f"its {name}")
+    return needed
+
+
+def _is_same(value: Any, other: Any) -> bool:
+    is_array = isinstance(value, np.ndarray | jax.Array)
+    return bool(np.array_equal(value, other) if is_array else value == other)
+
+
+def _package_needed(task: str) -> list[str]:
+    return [f"the package {package}, installed"] if (package := package_of(task)) else []
+
+
+def _source(code: Any) -> str:
+    """A class or function as "file.py:Name", without the folders, which differ among machines."""
+    name = getattr(code, "__qualname__", type(code).__qualname__)
+    file = getattr(inspect.getmodule(code), "__file__", None)
+    return f"{Path(file).name}:{name}" if file else name
 
 
 def _is_plain(value: Any) -> bool:

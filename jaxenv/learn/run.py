@@ -8,6 +8,7 @@ from typing import Any, Literal
 import jax
 
 from jaxenv.core.env import Env
+from jaxenv.core.task import Task
 from jaxenv.files import PathLike
 from jaxenv.learn import algorithms, checkpoints, env_config, run_config
 from jaxenv.learn.log import read_rows
@@ -43,6 +44,7 @@ def load_run(
     folder: PathLike,
     *,
     checkpoint: Literal["best", "latest"] = "best",
+    task: Task | None = None,
     env: Env | None = None,
     engine: str | None = None,
     deterministic: bool = True,
@@ -52,13 +54,15 @@ def load_run(
     Args:
         folder: the run folder.
         checkpoint: the agent with the "best" evaluation, or the "latest".
-        env: the env, for a run whose task or extra reward terms are the user's own code.
+        task: the task, for a run that needs the user's own code. It gets the run's options and
+            transforms.
+        env: in place of `task`, the whole env.
         engine: the engine for `run.env`; by default the one that suits this machine.
         deterministic: whether `run.policy` takes its mean action and adds no noise.
     """
     folder = Path(folder).expanduser()
     config = run_config.read(folder)
-    env = env_config.env_of_run(config, env, engine)
+    env = env_config.env_of_run(config, env, task, engine)
     algorithm = algorithms.resolve(algorithms.from_table(config["algorithm"]), env)[0]
     blank = jax.eval_shape(algorithms.create_agent, algorithm, env, jax.random.key(0))
     agent, step = checkpoints.load_agent(folder, checkpoint, blank, "the run's config.json")

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from jaxenv.core.env import Env
+from jaxenv.core.task import Task
 from jaxenv.files import PathLike, writable_folder
 from jaxenv.learn import algorithms, checkpoints, env_config, run_config
 from jaxenv.learn.agents import Learner
@@ -94,6 +95,7 @@ def resume(
     folder: PathLike,
     *,
     total_steps: int | None = None,
+    task: Task | None = None,
     env: Env | None = None,
     engine: str | None = None,
     device: str | None = None,
@@ -105,7 +107,7 @@ def resume(
     Args:
         folder: the run folder, wherever it now is.
         total_steps: a new length for the whole run, the steps taken so far included.
-        env: the env, for a run whose task or extra reward terms are the user's own code.
+        task, env: as for `load_run`.
         engine: another engine; by default that of `env`, or else the run's own.
         device: "cpu", "gpu" or "tpu"; by default the run's own.
         callback, progress: as for `train`.
@@ -117,7 +119,8 @@ def resume(
         config = run_config.read(folder)
         stack.enter_context(on_device(device or config["device"]))
         stack.enter_context(jax.enable_x64(config["x64"]))
-        env = env_config.env_of_run(config, env, engine or (None if env else config["engine"]))
+        engine = engine or (None if env else config["engine"])
+        env = env_config.env_of_run(config, env, task, engine)
         env_config.check_same_options(config, env)
         changes = {} if total_steps is None else {"total_steps": total_steps}
         plan = Plan(env, **run_config.train_arguments(config | changes))

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from jaxenv.physics.derivatives import reversible
+from jaxenv.physics.diagnosis import diagnose
 from jaxenv.physics.engine import Engine, ModelParams
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx_heightfield import exact_heightfields
@@ -63,8 +64,9 @@ class MjxEngine(Engine):
         try:
             (model, _), _ = _nominal(scene.model)
         except NotImplementedError as error:
+            causes = " ".join(str(x) for x in diagnose(scene.model, [self.name]) if x.is_fatal)
             raise ValueError(
-                f"MJX cannot run this scene: {error} Change the model, or use engine='mujoco'."
+                f"MJX cannot run this scene. {causes} Or use engine='mujoco'."
             ) from error
         if model.opt.iterations > 1:  # the solver is then a while loop
             self._step = jax.jit(reversible(self._step))

@@ -8,7 +8,7 @@ from jaxenv.physics.names import check_names, part_names
 
 # Under vmap every env pays for the slowest one's solve, and the line search never stops early,
 # so MuJoCo's generous defaults (100 and 50) are capped. A scene's numerics override the caps.
-_SOLVER_CAPS = {"iterations": 6, "ls_iterations": 5}
+SOLVER_CAPS = {"iterations": 6, "ls_iterations": 5}
 _PLANE_BIT = 1 << 30
 
 
@@ -16,7 +16,7 @@ def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
     """A copy of `model` with the solver settings and the collision pairs that `mjx` uses."""
     model = copy.copy(model)
     numerics = part_names(model, "numeric")
-    for option, cap in _SOLVER_CAPS.items():
+    for option, cap in SOLVER_CAPS.items():
         if f"mjx_{option}" in numerics:
             setattr(model.opt, option, int(model.numeric(f"mjx_{option}").data[0]))
         else:

@@ -49,7 +49,11 @@ class Scene:
             groups[name] = add_sensors(spec, reading)
         model = spec.compile()
         self._models = {False: model, True: copy.copy(model)}
-        _refuse_hidden_state(model)
+        if features := hidden_state(model):
+            raise ValueError(
+                f"The scene uses {' and '.join(features)}, whose state jaxenv does not carry "
+                "between steps. Remove that, and keep such data in the task's Buffers."
+            )
 
         layout = {}
         for name, sensors in sorted(groups.items()):
@@ -176,7 +180,7 @@ def _overwritten(array: jax.Array, entries: Mapping[int, jax.Array]) -> jax.Arra
     return jnp.concatenate([*parts, array[end:]])
 
 
-def _refuse_hidden_state(model: mujoco.MjModel) -> None:
+def hidden_state(model: mujoco.MjModel) -> list[str]:
     """`Physics` is all that lasts from step to step, so other state would be silently lost."""
     features = {
         "actuator or sensor delays": model.nhistory,
@@ -185,9 +189,4 @@ def _refuse_hidden_state(model: mujoco.MjModel) -> None:
         "a clock sensor": (model.sensor_type == mujoco.mjtSensor.mjSENS_CLOCK).any(),
         "sleeping": model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP,
     }
-    for feature, is_used in features.items():
-        if is_used:
-            raise ValueError(
-                f"The scene uses {feature}, whose state jaxenv does not carry between steps. "
-                "Remove that from the model and keep such data in the task's Buffers."
-            )
+    return [feature for feature, is_used in features.items() if is_used]

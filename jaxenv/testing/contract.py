@@ -1,9 +1,10 @@
 """The checks behind `check_task`. Each raises an AssertionError that says what is wrong."""
 
 import contextlib
+import functools
 import itertools
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from jaxenv.testing.bench import (
 )
 
 _ROUNDING = 1e-3
+_TOLERANCE = 1e-2
 _AGREEMENT_STEPS = 5
 _AGREEING_SHARE = 0.9
 _SOME = np.arange(NUM_ENVS) % 3 == 0
@@ -39,7 +41,7 @@ def check_task(
     task: str | Task | Env,
     *,
     engines: Sequence[str] = ENGINES,
-    tolerance: float = 1e-2,
+    tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> None:
     """Asserts that a task keeps the contract of reset and step, in a batch of 64 envs.
@@ -56,21 +58,32 @@ def check_task(
         raise ValueError(f"engines must be a sequence of names such as {ENGINES}.")
     check_names("engine", engines, ENGINES)
     env = task if isinstance(task, Env) else make(task, engine=engines[0])
+    for engine, _, fault in outcomes(env, engines, tolerance, seed):
+        if fault is not None:
+            raise AssertionError(f"{env.replace(engine=engine)!r} breaks the contract. {fault}.")
+
+
+def outcomes(
+    env: Env, engines: Sequence[str], tolerance: float = _TOLERANCE, seed: int = 0
+) -> Iterator[tuple[str, str, str | None]]:
+    """For each check in turn: its engine, what it claims, and the fault that it found, if any."""
     benches = [Bench(env.replace(engine=engine), seed) for engine in engines]
     for bench in benches:
-        for check in _CHECKS:
-            _run(check, bench)
+        checks = dict(_CHECKS)
         if bench.env.engine == "mjx":
-            _run(_lowers_for_accelerators, bench)
-    for bench in benches[1:]:
-        _run(_agrees_with, bench, benches[0], tolerance)
-
-
-def _run(check: Callable[..., None], bench: Bench, *arguments: Any) -> None:
-    try:
-        check(bench, *arguments)
-    except AssertionError as error:
-        raise AssertionError(f"{bench.env!r} breaks the contract. {error}.") from None
+            checks["The step lowers for GPUs and TPUs"] = _lowers_for_accelerators
+        if bench is not benches[0]:
+            agrees = functools.partial(_agrees_with, other=benches[0], tolerance=tolerance)
+            checks[f"It agrees with {engines[0]}"] = agrees
+        for claim, check in checks.items():
+            try:
+                check(bench)
+            except AssertionError as error:
+                yield bench.env.engine, claim, str(error)
+                if check is _random_actions_are_safe:  # the others would only echo this
+                    return
+            else:
+                yield bench.env.engine, claim, None
 
 
 def _types_are_stable(bench: Bench) -> None:
@@ -305,15 +318,15 @@ def _garbage(tree: Any) -> Any:
     return jax.tree.map(fill, tree)
 
 
-_CHECKS = (
-    _random_actions_are_safe,
-    _types_are_stable,
-    _step_is_pure,
-    _batched_equals_single,
-    _terms_make_the_reward,
-    _episodes_start_afresh,
-    _resets_leave_nothing_behind,
-    _autoreset_keeps_the_boundary,
-    _finished_envs_stay_so,
-    _divergence_is_contained,
-)
+_CHECKS: dict[str, Callable[[Bench], None]] = {
+    "Random actions are safe": _random_actions_are_safe,
+    "The state keeps its shapes and types": _types_are_stable,
+    "A step depends on its state and action alone": _step_is_pure,
+    "An env does the same in a batch as alone": _batched_equals_single,
+    "The terms sum to the reward": _terms_make_the_reward,
+    "Each episode draws a new start": _episodes_start_afresh,
+    "Nothing leaks into the next episode": _resets_leave_nothing_behind,
+    "Automatic resets touch only the envs that ended": _autoreset_keeps_the_boundary,
+    "A finished env stays so": _finished_envs_stay_so,
+    "A NaN ends its own env alone": _divergence_is_contained,
+}

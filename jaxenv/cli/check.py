@@ -1,0 +1,57 @@
+"""The report of `jaxenv check`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import mujoco
+
+from jaxenv.cli.task_files import is_task_file, load_task
+from jaxenv.core.registry import make, registered
+from jaxenv.physics.diagnosis import diagnose
+from jaxenv.testing.contract import outcomes
+
+_MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
+
+
+def report(source: str, engines: Sequence[str]) -> None:
+    """Prints what holds and what does not, and raises if anything does not."""
+    if source.lower().endswith(_MODEL_SUFFIXES):
+        fit, faults = _fit_engines(_read_model(source), engines), 0
+    else:
+        env = make(
+            load_task(source) if is_task_file(source) else registered(source), engine="mujoco"
+        )
+        fit, faults = _fit_engines(env.mj_model, engines), 0
+        for engine, claim, fault in outcomes(env, fit):
+            faults += fault is not None
+            _line(engine, "FAILS" if fault else "ok", f"{claim}: {fault}" if fault else claim)
+    if unfit := [engine for engine in engines if engine not in fit]:
+        instead = f", or keep to --engine {fit[0]}" if fit else ""
+        raise ValueError(f"{source} cannot run on {' or '.join(unfit)}. Mend it{instead}.")
+    if faults:
+        raise ValueError(f"{source} breaks the contract: see the lines marked FAILS.")
+
+
+def _read_model(path: str) -> mujoco.MjModel:
+    if not (file := Path(path).expanduser()).is_file():
+        raise FileNotFoundError(f"There is no file {path!r}.")
+    try:
+        return mujoco.MjModel.from_xml_path(str(file))
+    except ValueError as error:
+        raise ValueError(f"MuJoCo cannot read {path}: {error}") from error
+
+
+def _fit_engines(model: mujoco.MjModel, engines: Sequence[str]) -> list[str]:
+    findings, fit = diagnose(model, engines), []
+    for engine in engines:
+        own = [finding for finding in findings if finding.engine == engine]
+        if not any(finding.is_fatal for finding in own):
+            fit.append(engine)
+            _line(engine, "ok", "It can run the model")
+        for finding in own:
+            _line(engine, "CANNOT" if finding.is_fatal else "slow", str(finding))
+    return fit
+
+
+def _line(engine: str, verdict: str, text: str) -> None:
+    print(f"{engine:<7} {verdict:<7} {text}", flush=True)

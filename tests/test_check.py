@@ -1,0 +1,92 @@
+"""`jaxenv check`, and its diagnosis of models against what MJX itself refuses."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+
+import jaxenv
+from jaxenv.cli import main
+from jaxenv.physics.diagnosis import diagnose
+from jaxenv.physics.mjx_import import mjx
+
+BALL = np.random.default_rng(0).normal(size=(300, 3))
+BALL = " ".join(map(str, (0.1 * BALL / np.linalg.norm(BALL, axis=1, keepdims=True)).ravel()))
+MESH = f'<asset><mesh name="ball" vertex="{BALL}"/></asset>'
+
+
+def bodies(*geoms):
+    placed = (f'<body pos="{i} 0 0"><freejoint/><geom {x}/></body>' for i, x in enumerate(geoms))
+    return f"<worldbody>{''.join(placed)}</worldbody>"
+
+
+CAN, CRATE = 'name="can" type="cylinder" size=".1 .1"', 'name="crate" type="box" size=".1 .1 .1"'
+FATAL = {
+    '<option integrator="implicit"/>': "no integrator implicit. Choose euler or rk4 or implicit",
+    '<option solver="PGS"/>': "no solver pgs",
+    '<option><flag fwdinv="enable"/></option>': "no flag fwdinv",
+    '<option integrator="implicitfast" density="1"/>': "no fluid forces",
+    bodies(CAN, CRATE): "cannot collide a cylinder with a box (can, crate)",
+    MESH + bodies('size=".1"', 'type="mesh" mesh="ball" margin=".1"'): "no margin on meshes",
+    '<sensor><e_kinetic name="heat"/></sensor>': "no sensor of type e_kinetic (heat)",
+    '<option cone="elliptic"/>' + bodies(*['size=".1" condim="1"'] * 2): "condim=1",
+}
+
+
+def findings(xml, is_fatal):
+    model = mujoco.MjModel.from_xml_string(f"<mujoco>{xml}</mujoco>")
+    return model, [str(x) for x in diagnose(model, ["mjx"]) if x.is_fatal == is_fatal]
+
+
+@pytest.mark.parametrize("xml", FATAL, ids=FATAL.values())
+def test_what_mjx_refuses_is_named(xml):
+    model, (finding,) = findings(xml, is_fatal=True)
+    assert FATAL[xml] in finding
+    with pytest.raises(NotImplementedError):
+        mjx.make_data(mjx.put_model(model))
+
+
+@pytest.mark.parametrize(
+    ("xml", "words"),
+    [
+        (MESH + bodies('size=".1"', 'type="mesh" mesh="ball"'), ["over 200 vertices (ball)"]),
+        (MESH + bodies(CRATE, 'type="mesh" mesh="ball"'), ['maxhullvert="32"']),
+        (bodies(*['size=".1"'] * 40), ["all 780 pairs", "780 contacts"]),
+        (bodies(*['size=".1"'] * 4), []),
+        ('<option integrator="RK4"/>', ["RK4"]),
+    ],
+)
+def test_what_is_slow_on_mjx_is_named(xml, words):
+    for word, finding in zip(words, findings(xml, is_fatal=False)[1], strict=True):
+        assert word in finding
+
+
+def test_a_model_gets_all_its_faults_at_once(capsys):
+    xml = f'<option solver="PGS"/>{bodies(CAN, CRATE)}<sensor><clock/></sensor>'
+    Path("m.xml").write_text(f"<mujoco>{xml}</mujoco>")
+    assert main(["check", "m.xml"]) == 1
+    verdicts = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    assert verdicts == [["mujoco", "CANNOT"]] + [["mjx", "CANNOT"]] * 3
+
+    Path("m.xml").write_text(f"<mujoco>{bodies(CAN, CRATE)}</mujoco>")
+    assert main(["check", "m.xml"]) == 1
+    assert "keep to --engine mujoco" in capsys.readouterr().err
+    assert main(["check", "m.xml", "--engine", "mujoco"]) == 0
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_a_broken_contract_is_reported_among_what_holds(capsys):
+    Path("same.py").write_text(
+        "import jax, toys\nclass Same(toys.Puck):\n"
+        "    def begin(self, key, persistent): return super().begin(jax.random.key(0), persistent)"
+    )
+    assert main(["check", "same.py:Same", "--engine", "mujoco"]) == 1
+    printed = capsys.readouterr()
+    (failure,) = (line for line in printed.out.splitlines() if " ok " not in line)
+    assert "FAILS   Each episode draws a new start: Episodes repeat their start" in failure
+    assert "breaks the contract" in printed.err
+
+
+def test_a_built_in_task_has_nothing_to_report():
+    assert diagnose(jaxenv.make("go2-joystick").mj_model, ["mujoco", "mjx"]) == []
