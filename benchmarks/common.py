@@ -50,3 +50,9 @@ def scanned_steps(env: jaxenv.Env, state: jaxenv.State, actions: jax.Array) -> o
         return state, (state.obs, state.reward, state.done)
 
     return jax.lax.scan(step, state, actions)
+
+
+def effort(run: jaxenv.Run) -> str:
+    """A run's steps and minutes, as two cells of a table."""
+    last = run.metrics[-1]
+    return f"{last['step'] / 1e6:.0f}M | {last['seconds'] / 60:.0f}"

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import machine
+from common import effort, machine
 
 import jaxenv
 from jaxenv.tasks import Joystick, Navigate, Track
@@ -88,12 +88,9 @@ def main() -> None:
         load = jaxenv.load_pretrained if source in jaxenv.list_tasks() else jaxenv.load_run
         run = load(source, engine=options.engine)
         scores = jaxenv.evaluate(run.env, run.policy, KEY, episodes=options.episodes)
-        result, last = REPORTS[type(run.env.task)](run, scores, options.episodes), run.metrics[-1]
-        print(
-            f"| `{run.config['task']}` | {last['step'] / 1e6:.0f}M | {last['seconds'] / 60:.0f} "
-            f"| {scores.mean_return:,.0f} | {result} |",
-            flush=True,
-        )
+        result = REPORTS[type(run.env.task)](run, scores, options.episodes)
+        cells = f"`{run.config['task']}` | {effort(run)} | {scores.mean_return:,.0f} | {result}"
+        print(f"| {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """Shows that each manipulation task can be solved, but not by chance, and scores its policy.
 
-python benchmarks/manipulation.py [TASK ...] [--episodes 64] [--engine mjx]
+python benchmarks/manipulation.py [TASK ...] [--episodes 64] [--engine mjx] [--runs FOLDER]
 """
 
 import argparse
 import itertools
+from pathlib import Path
 
 import jax
 import numpy as np
-from common import machine
+from common import effort, machine
 
 import jaxenv
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
@@ -39,12 +40,15 @@ def soundness(task: str, episodes: int, engine: str) -> str:
     return " | ".join(map(str, cells))
 
 
-def learned(task: str, episodes: int, engine: str) -> str:
-    if task not in jaxenv.list_pretrained():
-        return ""
-    run = jaxenv.load_pretrained(task, engine=engine)
+def learned(task: str, episodes: int, engine: str, runs: Path | None) -> str:
+    if runs and (runs / task).exists():
+        run = jaxenv.load_run(runs / task, engine=engine)
+    elif task in jaxenv.list_pretrained():
+        run = jaxenv.load_pretrained(task, engine=engine)
+    else:
+        return " | | "
     scores = jaxenv.evaluate(run.env, run.policy, jax.random.key(10**6), episodes=episodes)
-    return f"{scores.success_rate:.0%}, {scores.mean_return:,.0f}"
+    return f"{effort(run)} | {scores.success_rate:.0%}, {scores.mean_return:,.0f}"
 
 
 def main() -> None:
@@ -52,13 +56,14 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", default=list(MANIPULATION))
     parser.add_argument("--episodes", type=int, default=64)
     parser.add_argument("--engine", default="auto")
+    parser.add_argument("--runs", type=Path, help="a folder of runs, each named as its task")
     options = parser.parse_args()
     print(f"{machine()}\n\nSuccess and return, and what {RANDOM_STEPS:,} random steps do.\n")
-    print("| Task | Policy | Solver | Random | Zero | Diverged | Deepest overlap |")
-    print("|" + " --- |" * 7)
+    print("| Task | Steps | Minutes | Policy | Solver | Random | Zero | Diverged | Deepest overlap |")
+    print("|" + " --- |" * 9)
     for task in options.tasks:
-        cells = (part(task, options.episodes, options.engine) for part in (learned, soundness))
-        print(f"| `{task}` | {' | '.join(cells)} |", flush=True)
+        trial = task, options.episodes, options.engine
+        print(f"| `{task}` | {learned(*trial, options.runs)} | {soundness(*trial)} |", flush=True)
 
 
 if __name__ == "__main__":
