@@ -16,10 +16,19 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 WALKS = {"termination_rate": 0.13, "velocity_error": 0.2}
 SUCCEEDS = {"failure_rate": 0.2}
 LIMITS = {
+    "anymal-joystick": WALKS,
+    "anymal-navigate": SUCCEEDS,
+    "g1-joystick": {"termination_rate": 0.49, "velocity_error": 0.3},
     "g1-track": {"failure_rate": 0.3, "link_error": 0.06},
+    "go1-joystick": WALKS,
+    "go1-stairs": {"termination_rate": 0.3, "velocity_error": 0.2},
     "go2-joystick": WALKS,
     "go2-joystick-rough": {"termination_rate": 0.25, "velocity_error": 0.25},
+    "panda-cabinet": SUCCEEDS,
+    "panda-lift": SUCCEEDS,
+    "rm65-bounce": SUCCEEDS,
     "stewart-balance": SUCCEEDS,
+    "stewart-disturbed": SUCCEEDS,
 }
 
 

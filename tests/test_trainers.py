@@ -2,7 +2,8 @@
 
 import functools
 import importlib
-import runpy
+import re
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -32,20 +33,13 @@ class Watched(Puck):
 
 
 @pytest.mark.parametrize(
-    "command",
-    [
-        "train_gymnasium.py --generations 6",
-        "train_rsl_rl.py --iterations 60",
-        "train_skrl.py --iterations 60 --framework jax",
-        "train_skrl.py --iterations 60 --framework torch",
-        "train_brax.py --steps 500000",
-    ],
+    "command", ["gymnasium.py", "rsl_rl.py", "skrl.py", "skrl.py --framework torch", "brax.py"]
 )
-def test_the_examples_learn(command, monkeypatch, capsys):
+def test_the_examples_learn(command):
     """Random actions get about 330, and none 770."""
-    monkeypatch.setattr(sys, "argv", command.split())
-    runpy.run_path(str(EXAMPLES / sys.argv[0]))
-    assert int(capsys.readouterr().out.split("Return:")[-1]) > 900
+    script, *flags = command.split()
+    printed = subprocess.check_output([sys.executable, EXAMPLES / f"train_{script}", *flags])
+    assert int(re.search(rb"Return: (\d+)", printed)[1]) > 900
 
 
 def test_rsl_rl_times_out_only_where_nothing_failed():

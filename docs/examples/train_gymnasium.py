@@ -16,7 +16,8 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--generations", type=int, default=12)
 options = parser.parse_args()
 
-envs = gymnasium.make_vec(TASK, num_envs=128)
+# Short episodes keep training near the upright pole. The score is over whole ones.
+envs = gymnasium.make_vec(TASK, num_envs=128, episode_length=250)
 random = np.random.default_rng(0)
 mean, spread = np.zeros(envs.single_observation_space.shape), 2.0
 for generation in range(options.generations):

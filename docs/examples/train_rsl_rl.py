@@ -5,10 +5,11 @@ import argparse
 import torch
 from rsl_rl.runners import OnPolicyRunner
 
+import jaxenv
 from jaxenv.adapters.rsl_rl import RslRlVecEnv
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--iterations", type=int, default=100)
+parser.add_argument("--iterations", type=int, default=50)
 options = parser.parse_args()
 
 network = {"class_name": "MLPModel", "hidden_dims": [64, 64], "obs_normalization": True}
@@ -23,7 +24,8 @@ settings = {
 }
 
 torch.manual_seed(0)
-env = RslRlVecEnv("cartpole-balance", num_envs=128)
+# Short episodes keep training near the upright pole. The score is over whole ones.
+env = RslRlVecEnv(jaxenv.make("cartpole-balance", episode_length=250), num_envs=128)
 runner = OnPolicyRunner(env, settings, log_dir="runs/rsl_rl", device=str(env.device))
 runner.learn(options.iterations, init_at_random_ep_len=True)
 

@@ -3,11 +3,12 @@
 import argparse
 import importlib
 
+import jaxenv
 from jaxenv.adapters.skrl import SkrlEnv, use_final_observations
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--framework", choices=("jax", "torch"), default="jax")
-parser.add_argument("--iterations", type=int, default=100)
+parser.add_argument("--iterations", type=int, default=50)
 options = parser.parse_args()
 
 
@@ -46,11 +47,14 @@ settings = {
     },
 }
 
-env = SkrlEnv("cartpole-balance", num_envs=128, framework=options.framework)
+# Short episodes keep training near the upright pole. The score is over whole ones.
+short = jaxenv.make("cartpole-balance", episode_length=250)
+env = SkrlEnv(short, num_envs=128, framework=options.framework)
 runner = importlib.import_module(f"skrl.utils.runner.{options.framework}").Runner(env, settings)
 use_final_observations(runner.agent)
 runner.run("train")
 
+env = SkrlEnv("cartpole-balance", num_envs=128, framework=options.framework)
 (obs, _), returns = env.reset(), 0.0
 for _ in range(1000):
     _, outputs = runner.agent.act(obs, env.state(), timestep=0, timesteps=0)

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from jaxenv.adapters.batch import Batch, Outcome, Source, groups
+from jaxenv.adapters.batch import Batch, Source, groups
 from jaxenv.adapters.spaces import action_space, observation_space
 from jaxenv.core.config import check_count
 from jaxenv.core.env import Env, seed_key, with_layers
@@ -61,8 +61,8 @@ class _Runner:
             self._batch = Batch(self.env, jnp.stack([seed_key(seed) for seed in numbers]))
         return self.seen(self.batch.state.obs)
 
-    def step(self, actions: Any, restarts_finished: bool = False) -> Outcome:
-        # Copies, since Gymnasium's wrappers write into what they get.
+    def step(self, actions: Any, restarts_finished: bool = False) -> Any:
+        # An Outcome of NumPy copies, since Gymnasium's wrappers write into what they get.
         return jax.tree.map(np.array, self.batch.step(np.asarray(actions), restarts_finished))
 
     def seen(self, obs: Any) -> Any:

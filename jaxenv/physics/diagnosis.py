@@ -100,7 +100,8 @@ def _parts(model: mujoco.MjModel) -> _Remarks:
 
 
 def _collisions(model: mujoco.MjModel, pairs: list[_Pair]) -> _Remarks:
-    missing, padded = collections.defaultdict(set), set()
+    missing: dict[tuple[int, ...], set[int]] = collections.defaultdict(set)
+    padded = set()
     for first, second, pair in pairs:
         kinds = tuple(model.geom_type[[first, second]])
         margin = model.pair_margin[pair] if pair >= 0 else model.geom_margin[[first, second]]

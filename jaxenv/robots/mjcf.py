@@ -87,7 +87,7 @@ def from_mjcf(
         if body == bodies[0]:
             return Link(_name(model, body), inertia, (*shapes, _trunk(inertia)))
         if joint := _joint(model, data, body, servo):
-            roles = {
+            roles: dict[str, Any] = {
                 "mobility": mobility.get(joint.name, 1),
                 "flexion": flexions.get(joint.name, 0),
             }

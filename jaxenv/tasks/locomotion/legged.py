@@ -30,7 +30,7 @@ RANDOMIZATION = {
     "gains": {"*": (0.9, 1.1)},
     "armature": {"*": (0.9, 1.2)},
 }
-_DEFAULT_RANDOMIZATION = FrozenDict(RANDOMIZATION)
+_DEFAULT_RANDOMIZATION: Randomization = FrozenDict(RANDOMIZATION)
 _NOISE = {"angular_velocity": 0.2, "up": 0.05, "joint_offsets": 0.02, "joint_velocities": 0.5}
 
 
