@@ -59,9 +59,7 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, help="a folder of runs, each named as its task")
     options = parser.parse_args()
     print(f"{machine()}\n\nSuccess and return, and what {RANDOM_STEPS:,} random steps do.\n")
-    print(
-        "| Task | Steps | Minutes | Policy | Solver | Random | Zero | Diverged | Deepest overlap |"
-    )
+    print("| Task | Steps | Minutes | Policy | Solver | Random | Zero | Diverged | Overlap |")
     print("|" + " --- |" * 9)
     for task in options.tasks:
         trial = task, options.episodes, options.engine
