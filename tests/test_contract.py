@@ -51,9 +51,15 @@ class HiddenCounter(Puck):
         return {"alive": float(next(self.calls))}
 
 
+class BareMarker(Puck):
+    def markers(self, buffers):
+        return jaxenv.Marker.sphere((0, 0, 0), 0.1)
+
+
 @pytest.mark.parametrize(
     ("task", "fault"),
     [
+        (BareMarker(), "a list of Markers"),
         (SameStart(), "repeat their start"),
         (NanReward(), "diverged"),
         (HiddenCounter(), "state outside the State"),

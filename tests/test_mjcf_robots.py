@@ -54,6 +54,13 @@ def test_the_robot_moves_and_weighs_as_its_file_says(which):
     assert dataclasses.astuple(robot.joints[0].motor)[:3] == gains
 
 
+def test_a_range_holds_only_where_the_joint_is_limited():
+    robot = pogo(POGO.replace('range="-45', 'limited="false" range="-45'), home={"knee": 1.0})
+    assert not jaxenv.make(jaxenv.tasks.Joystick(robot=robot)).mj_model.jnt_limited.any()
+    with pytest.raises(ValueError, match="The home of 'knee', 1, is not in"):
+        pogo(home={"knee": 1.0})
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("quick_compiles")
 def test_the_barkour_gets_the_joystick_task_and_its_preset():

@@ -10,6 +10,7 @@ from toys import QUIET, Puck, decode, small
 
 import jaxenv
 from jaxenv.cli import main
+from jaxenv.learn import env_config
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -48,7 +49,7 @@ def error_of(capsys, *command):
 @pytest.mark.slow
 def test_the_guides_task_is_checked_trained_resumed_recorded_and_exported(guide, capsys):
     assert main(["check", guide, "--engine", "mujoco"]) == 0
-    assert capsys.readouterr().out.count(" ok ") == 11
+    assert capsys.readouterr().out.count(" ok ") == 12
 
     Path("small.toml").write_text(SETTINGS)
     assert main(["train", guide, "--config", "small.toml", "--steps", "64", "--out", "run"]) == 0
@@ -100,6 +101,7 @@ def test_a_run_takes_its_task_and_never_imports_it(capsys):
         ("\nclass A(:", ":A", "a.py, line 2"),
         ("import not_installed", ":A", "a.py, line 1: ModuleNotFoundError"),
         (f"{TOYS}class A(Puck):\n def begin(*_): oops", ":A", "a.py, line 3: NameError"),
+        (f"{TOYS}class A(Puck):\n def readings(_): return []", ":A", "must return a dict"),
     ],
 )
 def test_a_faulty_file_gets_one_line(text, name, message, capsys):
@@ -107,6 +109,34 @@ def test_a_faulty_file_gets_one_line(text, name, message, capsys):
         Path("a.py").write_text(text)
     assert message in error_of(capsys, "train", f"a.py{name}")
     assert not Path("runs").exists()
+
+
+def test_a_fault_in_a_neighbouring_file_is_placed_there(capsys):
+    Path("neighbour.py").write_text(f"{TOYS}class Base(Puck):\n def begin(*_): oops")
+    Path("a.py").write_text("from neighbour import Base")
+    assert "neighbour.py, line 3: NameError" in error_of(capsys, "train", "a.py:Base")
+
+
+@pytest.mark.parametrize("command", ["check hinge:Point", "train hinge.xml"])
+def test_a_near_miss_is_shown_the_form(command, capsys):
+    assert "FILE.py:NAME" in error_of(capsys, *command.split())
+
+
+def test_a_run_gives_back_options_that_are_loosely_annotated():
+    class Loose(Puck):
+        bare: tuple = ("x", (1, 2))
+        either: float | tuple[float, ...] = (1.0, 2.0)
+
+    env = jaxenv.make(Loose())
+    config = json.loads(json.dumps(env_config.describe(env)))
+    env_config.check_same_options(config, env_config.make_env(config, None, Loose()))
+
+
+def test_a_run_of_a_built_in_class_names_the_instance():
+    env = jaxenv.make(jaxenv.tasks.Cartpole(name="mine"))
+    assert env_config.describe(env)["needs_code"] == [
+        "the Cartpole that your code makes, named 'mine'"
+    ]
 
 
 def test_a_package_registers_tasks_through_an_entry_point():

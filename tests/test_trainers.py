@@ -80,6 +80,8 @@ def test_skrl_learns_from_final_observations(framework):
     env, recorded = SkrlEnv(Watched(), num_envs=32, framework=framework), {}
     zeros = importlib.import_module({"jax": "jax.numpy"}.get(framework, framework)).zeros((32, 1))
     env.reset()
+    assert env.render() is None
+    assert SkrlEnv(Watched(), 1, render_mode="rgb_array").render(**TINY).shape == (48, 96, 3)
     lifetimes = np.asarray(env.state()[:, 3])
     *_, (obs, _, terminated, truncated, infos) = (env.step(zeros) for _ in range(3))
     np.testing.assert_array_equal(terminated[:, 0], lifetimes == 3)
@@ -115,6 +117,20 @@ def test_brax_gets_the_info_that_its_own_wrappers_give():
     assert single.render([single.reset(KEY)], **TINY)[0].shape == (48, 96, 3)
     with pytest.raises(ValueError, match="Leave out randomization_fn"):
         wrap_for_brax_training(single, randomization_fn=print)
+
+
+def test_a_bare_brax_env_passes_the_time_limit_that_its_task_still_reads():
+    from jaxenv.adapters.brax import BraxEnv
+
+    class Timed(Puck):
+        def observe(self, now, key):
+            return jnp.array([now.steps / self.episode_length])
+
+    env = BraxEnv(jaxenv.repeat_action(jaxenv.make(Timed(episode_length=4, lifetimes=(9, 9))), 2))
+    state = env.reset(KEY)
+    for _ in range(3):
+        state = env.step(state, jnp.zeros(1))
+    assert (state.obs, state.done) == (1.5, 0)
 
 
 @pytest.mark.usefixtures("quick_compiles")

@@ -24,7 +24,6 @@ from jaxenv.transforms.repeat import repeat_action
 __all__ = ["BraxEnv", "wrap_for_brax_training"]
 
 _PLAYGROUND_NAMES = {"policy": "state", "critic": "privileged_state", "pixels": "pixels/view_0"}
-_NO_TIME_LIMIT = 2**30
 
 
 class BraxEnv(base.Env):
@@ -47,7 +46,7 @@ class BraxEnv(base.Env):
         if observation is not None:
             check_name("observation", observation, names)
         self._observation = observation or ("policy" if len(names) == 1 else None)
-        self._env = with_layers(env, autoreset=False).replace(episode_length=_NO_TIME_LIMIT)
+        self._env = with_layers(env, autoreset=False, has_time_limit=False)
 
     @property
     def observation_size(self) -> Any:
@@ -143,8 +142,8 @@ def wrap_for_brax_training(
             "make the env with randomization= or write the task's hook randomize."
         )
     steps = check_count("episode_length", episode_length) * layers_of(env._env).repeats
-    limited = repeat_action(env._env.replace(episode_length=steps), action_repeat)
-    return _ForTraining(env, autoreset(limited), action_repeat)
+    limited = with_layers(env._env, has_time_limit=True).replace(episode_length=steps)
+    return _ForTraining(env, autoreset(repeat_action(limited, action_repeat)), action_repeat)
 
 
 def _device_put_replicated(tree: Any, devices: Sequence[jax.Device]) -> Any:

@@ -29,6 +29,8 @@ class SkrlEnv:
         framework: the arrays to take and give.
         observation: the entry of `state.obs` that the policy sees.
         seed: decides every draw.
+        render_mode: "rgb_array" for `render` to draw. skrl's trainers call that at every step
+            unless they are headless, and show nothing.
     """
 
     num_agents = 1
@@ -41,7 +43,11 @@ class SkrlEnv:
         framework: Literal["jax", "torch"] = "jax",
         observation: str = "policy",
         seed: int = 0,
+        render_mode: Literal["rgb_array"] | None = None,
     ) -> None:
+        if render_mode is not None:
+            check_name("render_mode", render_mode, ["rgb_array"])
+        self.render_mode = render_mode
         check_name("framework", framework, ("jax", "torch"))
         env = autoreset(as_env(env))
         self._names = observation, "critic" if "critic" in env.observation_spec else observation
@@ -74,7 +80,9 @@ class SkrlEnv:
         return self._states
 
     def render(self, **options: Any) -> Any:
-        """A picture of the first env, with the options of `jaxenv.draw`."""
+        """A picture of the first env, with the options of `jaxenv.draw`, in that mode."""
+        if self.render_mode is None:
+            return None
         return draw(self._batch.env, self._batch.one(0), **options)
 
     def close(self) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import mujoco
 
-from jaxenv.cli.task_files import is_task_file, load_task
-from jaxenv.core.registry import make, registered
+from jaxenv.cli.task_files import task_if_in_file
+from jaxenv.core.registry import make
 from jaxenv.physics.diagnosis import diagnose
 from jaxenv.testing.contract import outcomes
 
@@ -18,9 +18,7 @@ def report(source: str, engines: Sequence[str]) -> None:
     if source.lower().endswith(_MODEL_SUFFIXES):
         fit, faults = _fit_engines(_read_model(source), engines), 0
     else:
-        env = make(
-            load_task(source) if is_task_file(source) else registered(source), engine="mujoco"
-        )
+        env = make(task_if_in_file(source) or source, engine="mujoco")
         fit, faults = _fit_engines(env.mj_model, engines), 0
         for engine, claim, fault in outcomes(env, fit):
             faults += fault is not None

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxenv
-from jaxenv.cli.task_files import is_task_file, load_task
+from jaxenv.cli.task_files import is_task_file, load_task, task_if_in_file
 from jaxenv.core.env import seed_key, task_name
 from jaxenv.files import writable_folder
 from jaxenv.physics.engine import ENGINES, on_device
@@ -56,7 +56,7 @@ def _start(path: str | None, flags: dict[str, Any]) -> "jaxenv.Run":
             f"A config file runs no code. To run {config['task']}, name it on the command line."
         )
     with on_device(config.get("device")), jax.enable_x64(config.get("x64", jax.enable_x64.value)):
-        task = load_task(config["task"]) if is_task_file(config["task"]) else None
+        task = task_if_in_file(config["task"])
         env = env_config.make_env(config, config.get("engine"), task)
         return jaxenv.train(env, out=config.get("out"), **run_config.train_arguments(config))
 
@@ -120,11 +120,7 @@ def record(
     is_random = random or (is_task and source not in jaxenv.list_pretrained())
     with on_device(device):
         run = None if is_random else _open_run(source, own_task, checkpoint, engine)
-        env = (
-            run.env
-            if run
-            else jaxenv.make(load_task(source) if is_task_file(source) else source, engine=engine)
-        )
+        env = run.env if run else jaxenv.make(task_if_in_file(source) or source, engine=engine)
         env = _for_playback(env) if playback else env
         Film(env, **options).check_video()
         folder = writable_folder(out or Path("" if is_task else source).expanduser() / "videos")

@@ -14,14 +14,24 @@ from jaxenv.physics.names import check_name
 # A name of its own, so that a file called "random.py" shadows nothing.
 _MODULE = "jaxenv_task_file_"
 _numbers = itertools.count()
+_folders: set[Path] = set()
 
 
 def is_task_file(text: str) -> bool:
     return re.search(r"\.py(:[^/\\]*)?$", text) is not None and not Path(text).is_dir()
 
 
+def task_if_in_file(source: str) -> Task | None:
+    """The task of a FILE.py:NAME, or None for what may be a registered name."""
+    if is_task_file(source):
+        return load_task(source)
+    if source.lower().endswith(".xml") or re.fullmatch(r"[\w./]+:\w+", source):
+        raise ValueError(f"{source!r} is no task. Write one in a file, and name it FILE.py:NAME.")
+    return None
+
+
 def load_task(reference: str) -> Task:
-    """Runs the file, as Python runs a script but for its `__name__`, and takes the task from it."""
+    """Runs the file, with its folder last on the search path, and takes the task from it."""
     if not is_task_file(reference):
         raise ValueError(f"Expected a task as FILE.py:NAME, not {reference!r}.")
     file, _, name = reference.rpartition(":") if ".py:" in reference else (reference, "", "")
@@ -33,6 +43,7 @@ def load_task(reference: str) -> Task:
     assert spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.parent))
+    _folders.add(path.parent)
     try:
         spec.loader.exec_module(module)
     except SyntaxError as error:
@@ -46,11 +57,11 @@ def load_task(reference: str) -> Task:
 
 
 def place_in_task_file(error: BaseException) -> str | None:
-    """The last line of a task's file that ran before `error`, if one did."""
+    """The last line of a task's file or of its neighbours that ran before `error`, if one did."""
     places = [
         f"{Path(frame.f_code.co_filename).name}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").startswith(_MODULE)
+        if Path(frame.f_code.co_filename).parent in _folders
     ]
     return places[-1] if places else None
 

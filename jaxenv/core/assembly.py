@@ -48,6 +48,8 @@ def _with_scene(task: Task) -> Task:
         raise TypeError(f"{type(task).__name__}.scene must return a mujoco.MjSpec.")
     readings: dict[str, Reading] = {}
     for requests in (builder.readings(), *(term.readings for term in task.extra_terms.values())):
+        if not isinstance(requests, Mapping):
+            raise TypeError(f"{type(task).__name__}.readings must return a dict of Readings.")
         for name, reading in requests.items():
             if not isinstance(reading, Reading):
                 raise TypeError(f"The reading {name!r} must be a jaxenv.Reading.")

@@ -175,7 +175,7 @@ def _coerce(name: str, annotation: Any, value: Any) -> Any:
         options = [option for option in arguments if option is not types.NoneType]
         if value is None and len(options) < len(arguments):
             return None
-        return _coerce(name, options[0], value) if len(options) == 1 else value
+        return _coerce(name, options[0], value) if len(options) == 1 else _without_lists(value)
     if origin is Literal and all(isinstance(option, str) for option in arguments):
         check_name(name, value, arguments)
     elif origin in (tuple, list, Sequence) and arguments:
@@ -191,7 +191,12 @@ def _coerce(name: str, annotation: Any, value: Any) -> Any:
         return int(value)
     elif annotation in (bool, str):
         _require(isinstance(value, annotation), name, f"a {annotation.__name__}", value)
-    return value
+    return _without_lists(value)
+
+
+def _without_lists(value: Any) -> Any:
+    """Files give lists for tuples, and a static field must be hashable."""
+    return tuple(map(_without_lists, value)) if isinstance(value, list) else value
 
 
 def _coerce_sequence(name: str, entries: tuple[Any, ...], value: Any) -> tuple[Any, ...]:

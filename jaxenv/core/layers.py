@@ -40,6 +40,7 @@ class Layers:
     repeats: int = 1
     filters: tuple[Filter, ...] = ()
     autoreset: bool = False
+    has_time_limit: bool = True  # off where another library counts the steps
 
     def reset(self, task: Task, key: jax.Array) -> State:
         return self._begin(task, key, lifecycle.first_persistent(task, key), jnp.ones((), bool))
@@ -76,7 +77,7 @@ class Layers:
 
         def once(state: State, _: None) -> tuple[State, dict[str, jax.Array]]:
             found = lifecycle.faults(task, self.engine, state, action)
-            return lifecycle.step(task, self.engine, state, action), found
+            return self._once(task, state, action), found
 
         inner = state.replace(
             obs=self._unfiltered(state.obs)[0],
@@ -116,13 +117,16 @@ class Layers:
             observations.insert(0, layer.undo(observations[0]))
         return observations
 
+    def _once(self, task: Task, state: State, action: jax.Array) -> State:
+        return lifecycle.step(task, self.engine, state, action, self.has_time_limit)
+
     def _repeat(self, task: Task, start: State, action: jax.Array) -> State:
         """Holds the action. An episode that ends midway absorbs the remaining steps."""
         if self.repeats == 1:
-            return lifecycle.step(task, self.engine, start, action)
+            return self._once(task, start, action)
 
         def once(state: State, _: None) -> tuple[State, Any]:
-            state = lifecycle.step(task, self.engine, state, action)
+            state = self._once(task, state, action)
             return state, (state.reward, state.reward_terms, state.metrics.get("success"))
 
         inner = start.replace(episode_steps=start.episode_steps * self.repeats)

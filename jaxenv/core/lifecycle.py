@@ -122,7 +122,9 @@ def faults(task: Task, engine: Engine, state: State, action: jax.Array) -> dict[
     return found
 
 
-def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
+def step(
+    task: Task, engine: Engine, state: State, action: jax.Array, has_time_limit: bool = True
+) -> State:
     keys, before, is_over = _Keys.of(state.key), view(engine, state), state.is_over
     is_fit, ctrl, now, terms, reward, metrics, obs = _attempt(task, engine, state, action)
     diverged = ~(is_fit & is_sound((ctrl, now.physics, now.buffers, terms, reward, obs)))
@@ -132,7 +134,7 @@ def step(task: Task, engine: Engine, state: State, action: jax.Array) -> State:
     obs = select(is_void, without_unsound(state.obs), obs)
     reward, terms = select(is_void, zeros_like((reward, terms)), (reward, terms))
 
-    truncated = now.steps >= task.episode_length
+    truncated = has_time_limit & (now.steps >= task.episode_length)
     ended = now.terminated | truncated
     progress = {
         "key": keys.next,

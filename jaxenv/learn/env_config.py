@@ -152,7 +152,7 @@ def _code_needed(env: Env, unsaved: set[str]) -> list[str]:
     task = env.task
     original: Task | None = registered(task.name) if task.name in list_tasks() else None
     is_registered = type(original) is type(task)
-    needed = _package_needed(task.name) if is_registered else [f"the task {_source(type(task))}"]
+    needed = _package_needed(task.name) if is_registered else [_task_needed(task)]
     for name in sorted(unsaved):
         value = getattr(task, name)
         if name == "extra_terms" and value != getattr(original, name, None):
@@ -165,6 +165,14 @@ def _code_needed(env: Env, unsaved: set[str]) -> list[str]:
 def _is_same(value: Any, other: Any) -> bool:
     is_array = isinstance(value, np.ndarray | jax.Array)
     return bool(np.array_equal(value, other) if is_array else value == other)
+
+
+def _task_needed(task: Task) -> str:
+    if type(task).__module__.startswith("jaxenv."):
+        return f"the {type(task).__name__} that your code makes" + (
+            f", named {task.name!r}" if task.name else ""
+        )
+    return f"the task {_source(type(task))}"
 
 
 def _package_needed(task: str) -> list[str]:

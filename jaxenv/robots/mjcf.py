@@ -157,12 +157,17 @@ def _joint(
         raise ValueError(
             f"The body {_name(model, body)!r} must have one named hinge or slide, with ref 0."
         )
+    # MuJoCo takes a range of (0, 0) for none.
+    low, high = map(float, joint.range * joint.limited)
+    home = float(data.joint(joint.id).qpos[0])
+    if low < high and not low <= home <= high:
+        raise ValueError(f"The home of {joint.name!r}, {home:g}, is not in {low:g} to {high:g}.")
     return Joint(
         joint.name,
         _floats(joint.axis),
-        (float(joint.range[0]), float(joint.range[1])),
+        (low, high),
         _motor(model, joint, servo),
-        home=float(data.joint(joint.id).qpos[0]),
+        home=home,
         slides=bool(joint.type == build.SLIDE.value),
         pos=_floats(joint.pos),
     )

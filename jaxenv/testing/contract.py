@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxenv.core import hooks, lifecycle
 from jaxenv.core.env import Env, with_layers
+from jaxenv.core.marker import Marker
 from jaxenv.core.registry import make
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
@@ -287,6 +288,15 @@ def _divergence_is_contained(bench: Bench) -> None:
         require(not any(Path(folder).iterdir()), "Diverging left a log file in the working folder")
 
 
+def _markers_are_drawable(bench: Bench) -> None:
+    def look(state: State) -> None:
+        found = bench.env.task.markers(state.buffers)
+        is_right = isinstance(found, Sequence) and all(isinstance(x, Marker) for x in found)
+        require(is_right, "The hook markers must return a list of Markers")
+
+    jax.eval_shape(jax.vmap(look), bench.states[0])
+
+
 def _lowers_for_accelerators(bench: Bench) -> None:
     step = jax.jit(jax.vmap(with_layers(bench.env, autoreset=True).step))
     traced = step.trace(bench.states[0], bench.actions[0])
@@ -329,4 +339,5 @@ _CHECKS: dict[str, Callable[[Bench], None]] = {
     "Automatic resets touch only the envs that ended": _autoreset_keeps_the_boundary,
     "A finished env stays so": _finished_envs_stay_so,
     "A NaN ends its own env alone": _divergence_is_contained,
+    "Its markers can be drawn": _markers_are_drawable,
 }
