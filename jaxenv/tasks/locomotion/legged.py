@@ -67,7 +67,9 @@ class Legged(RobotTask):
             vars(self)["robot"] = ROBOTS[self.robot]
         has_armature = any(joint.motor.armature for joint in self.robot.joints)
         if self.randomization is _DEFAULT_RANDOMIZATION and not has_armature:
-            vars(self)["randomization"] = _DEFAULT_RANDOMIZATION.pop("armature")[0]
+            vars(self)["randomization"] = {
+                name: parts for name, parts in RANDOMIZATION.items() if name != "armature"
+            }
         super().__post_init__()
         check_within(self, 0, np.inf, "action_scale")
         check_ranges(self, "observation_delay", "push_interval", "push_speed")
