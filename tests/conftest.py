@@ -9,10 +9,14 @@ import pytest
 # A shell's background job begins with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# Most of the tests' time is XLA's compiling, and its older code generator takes half as long.
-# Later versions may not know the flag, so CI's newest Python tests the generator that users get.
+# Most of the tests' time is XLA's compiling, which these flags cut to a quarter. Later versions
+# may not know them, so CI's newest Python tests the compiler that users get.
+_COMPILE_FLAGS = (
+    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+)
 if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    os.environ.setdefault("XLA_FLAGS", _COMPILE_FLAGS)
 # Tracing makes millions of small objects, and lowering a traceback for each operation.
 gc.set_threshold(100_000, 20, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)
@@ -24,6 +28,12 @@ def quick_compiles():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
+def no_curves(monkeypatch):
+    """For short runs, whose plot takes as long as their learning."""
+    monkeypatch.setattr("jaxenv.learn.log.Log.plot", lambda self: None)
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,8 @@ from jaxenv.learn.experience import Envs, collect
 from jaxenv.learn.networks import Moments, _patches
 from jaxenv.learn.replay import Replay, Step
 
+pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
+
 ALGORITHMS = ["ppo", "grpo", "sac"]
 # With next to no reward for entropy, SAC's values are the plain ones.
 COLD = {"ppo": {}, "sac": {"initial_temperature": 1e-6, "target_entropy": -20, "target_rate": 0.2}}

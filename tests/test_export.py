@@ -21,7 +21,7 @@ from jaxenv.learn.networks import having_seen
 from jaxenv.robots import GO2
 from jaxenv.robots.scene import build_scene
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
 EXAMPLE = Path(__file__).parents[1] / "docs" / "examples" / "walk_export.py"
 STORED = Path(__file__).parent / "data" / "export-v1"

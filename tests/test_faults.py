@@ -11,7 +11,7 @@ from toys import KEY, QUIET, Puck, assert_same, small
 import jaxenv
 from jaxenv.learn import algorithms, checkpoints, faults
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
 SMALL = small("ppo")
 

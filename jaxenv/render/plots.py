@@ -7,7 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 _MOST_COLUMNS = 4
-_PANEL_INCHES = (3.4, 2.3)
+# In inches. A gap holds a panel's numbers and title; measuring them would double the time to draw.
+_PANEL_WIDTH, _PANEL_HEIGHT, _GAP_ACROSS, _GAP_DOWN = 2.65, 1.7, 0.8, 0.65
 _FEW_POINTS = 30
 
 
@@ -18,8 +19,17 @@ def plot_series(
     labels = list(dict.fromkeys(label for lines in series.values() for label in lines))
     rows = math.ceil(len(series) / _MOST_COLUMNS)
     columns = math.ceil(len(series) / rows)
-    size = (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows + 0.3)
-    figure = Figure(figsize=size, layout="constrained")
+    width = (_PANEL_WIDTH + _GAP_ACROSS) * columns + 0.25
+    height = (_PANEL_HEIGHT + _GAP_DOWN) * rows + 0.35
+    figure = Figure(figsize=(width, height))
+    figure.subplots_adjust(
+        left=_GAP_ACROSS / width,
+        right=1 - 0.25 / width,
+        bottom=_GAP_DOWN / height,
+        top=1 - 0.35 / height,
+        wspace=_GAP_ACROSS / _PANEL_WIDTH,
+        hspace=_GAP_DOWN / _PANEL_HEIGHT,
+    )
     for index, (name, lines) in enumerate(series.items(), start=1):
         axes = figure.add_subplot(
             rows, columns, index, sharex=figure.axes[0] if share_x and figure.axes else None
@@ -29,8 +39,8 @@ def plot_series(
             axes.plot(x, y, f"C{labels.index(label)}", linewidth=1.3, marker=marker, label=label)
         if index == 1 and len(labels) > 1:
             axes.legend(frameon=False)
-        axes.set_title(name, fontsize=10, parse_math=False)
+        axes.set_title(name, fontsize=10, y=1, parse_math=False)
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel(x_label, fontsize=10)
+    figure.supxlabel(x_label, y=0.08 / height, fontsize=10)
     return figure
