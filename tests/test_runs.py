@@ -198,7 +198,7 @@ def test_a_run_remembers_its_transforms(env):
 def test_a_run_of_the_users_own_code_asks_for_it(env):
     env = env.replace(extra_terms={"effort": jaxenv.Term(lambda _, now: now.action[0], -1)})
     folder = jaxenv.train(env, SMALL, total_steps=1, **QUIET).folder
-    with pytest.raises(ValueError, match=r"its extra_terms.*env=env"):
+    with pytest.raises(ValueError, match=r"the term test_runs\.py:.*<lambda>.*env="):
         jaxenv.load_run(folder)
     with pytest.raises(ValueError, match="Pass the env that it was trained on"):
         jaxenv.load_run(folder, env=jaxenv.make(Puck()))

@@ -48,6 +48,7 @@ class Joystick(Walking):
         check_ranges(self, "forward_speed", "sideways_speed", "yaw_rate", least=-jnp.inf)
         check_ranges(self, "command_duration")
         check_within(self, -jnp.inf, jnp.inf, "command", "heading")
+        check_within(self, 0, 1, "stand_probability", ends_included=True)
         if self.heading is not None:
             turn, (low, high) = self.command[2] if self.command else 0.0, self.yaw_rate
             if all(isinstance(x, float) for x in (turn, low, high)) and (turn or low * high > 0):
