@@ -23,9 +23,10 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 
 
 @pytest.fixture
-def quick_compiles():
+def quick_compiles(request):
     """For tests that compile much and run little."""
-    jax.config.update("jax_disable_most_optimizations", True)
+    runs_long = request.node.get_closest_marker("runs_long")
+    jax.config.update("jax_disable_most_optimizations", not runs_long)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
 

@@ -280,6 +280,7 @@ def test_every_task_has_a_valid_preset(name, platform, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.runs_long
 def test_ppo_learns_on_mjx():
     run = jaxenv.train(jaxenv.make("cartpole-classic", engine="mjx"), **QUIET)
     assert jaxenv.evaluate(run.env, run.policy, KEY).mean_length > 475

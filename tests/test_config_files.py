@@ -1,6 +1,7 @@
 """Config files, as people save them."""
 
 import json
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -120,10 +121,14 @@ def test_a_shipped_config_resolves_to_one_that_means_the_same(path):
 
 @pytest.mark.slow
 def test_the_shipped_grpo_config_learns_and_films_both_kinds():
-    assert main(["train", "--config", str(EXAMPLES / "cartpole_grpo.toml"), "--out", "run"]) == 0
+    config = tomllib.loads((EXAMPLES / "cartpole_grpo.toml").read_text())
+    for kind, width in (("train", 64), ("eval", 96)):  # drawing takes longer than learning
+        config[f"{kind}_video"] |= {"width": width, "height": 48}
+    Path("small.json").write_text(json.dumps(config))
+    assert main(["train", "--config", "small.json", "--out", "run"]) == 0
     lengths = [row["eval/length"] for row in jaxenv.load_run("run").metrics if "eval/length" in row]
     assert len(lengths) == 12
     assert lengths[-1] >= 475
-    for kind, count, size in (("train", 6, (240, 320)), ("eval", 3, (360, 480))):
+    for kind, count, size in (("train", 6, (48, 64)), ("eval", 3, (48, 96))):
         paths = list(Path("run/videos", kind).iterdir())
         assert [decode(path)[0].shape[1:3] for path in paths] == [size] * count
