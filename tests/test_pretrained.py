@@ -27,6 +27,7 @@ LIMITS = {
     "panda-cabinet": SUCCEEDS,
     "panda-lift": SUCCEEDS,
     "rm65-bounce": SUCCEEDS,
+    "rm65-cabinet": SUCCEEDS,
     "stewart-balance": SUCCEEDS,
     "stewart-disturbed": SUCCEEDS,
 }
