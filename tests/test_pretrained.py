@@ -57,7 +57,7 @@ def test_the_go2_walks_as_well_on_mjx():
     run = jaxenv.load_pretrained("go2-joystick")
     envs = (run.env.replace(engine=name, episode_length=250) for name in ("mujoco", "mjx"))
     exact, other = (jaxenv.evaluate(env, run.policy, KEY, episodes=4).mean_return for env in envs)
-    assert other == pytest.approx(exact, rel=0.03)
+    assert float(other) == pytest.approx(float(exact), rel=0.03)
 
 
 @pytest.mark.slow
