@@ -15,6 +15,7 @@ from common import machine, scanned_steps, time_in_turns
 from mujoco.batch import Batch
 
 import jaxenv
+from jaxenv.core import lifecycle
 
 TASKS = ("cartpole-balance", "cheetah-run", "walker-walk", "go2-joystick")
 
@@ -37,7 +38,12 @@ def bare_loop(env: jaxenv.Env, state: jaxenv.State, actions: np.ndarray) -> Call
     """The same model, starts and controls in `mujoco.batch`, with fresh readings and no more."""
     batch = Batch(env.mj_model, len(state.reward))
     batch.bind("sensordata")
-    controls = np.asarray(jax.vmap(jax.vmap(lambda a: env.task.control(None, a)))(actions))
+
+    def step(state: jaxenv.State, action: jax.Array) -> tuple[jaxenv.State, jax.Array]:
+        control = env.task.control(lifecycle.view(env._layers.engine, state), action)
+        return env.step(state, action), control
+
+    controls = np.asarray(jax.lax.scan(jax.vmap(step), state, actions)[1])
     start = jax.device_get(state.physics)
 
     def loop() -> None:
