@@ -33,19 +33,18 @@ class Watched(Puck):
 
 
 @pytest.mark.parametrize(
-    "command",
-    [
-        "gymnasium.py --generations 1",
-        "rsl_rl.py --iterations 2",
-        "skrl.py --iterations 2",
-        "skrl.py --iterations 2 --framework torch",
-        "brax.py --steps 1",
-    ],
+    "command", ["gymnasium.py", "skrl.py", "skrl.py --framework torch", "brax.py"]
 )
-def test_the_examples_make_real_updates_and_score_an_episode(command):
+def test_the_examples_learn(command):
     script, *flags = command.split()
     printed = subprocess.check_output([sys.executable, EXAMPLES / f"train_{script}", *flags])
-    assert 0 < int(re.search(rb"Return: (\d+)", printed)[1]) <= 1000
+    assert int(re.search(rb"Return: (\d+)", printed)[1]) > 900
+
+
+def test_rsl_rls_example_makes_real_updates():
+    """How far it learns varies between CPUs, from 700 to 982."""
+    command = [sys.executable, EXAMPLES / "train_rsl_rl.py", "--iterations", "2"]
+    assert 0 < int(re.search(rb"Return: (\d+)", subprocess.check_output(command))[1]) <= 1000
 
 
 def test_rsl_rl_times_out_only_where_nothing_failed():
