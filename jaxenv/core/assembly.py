@@ -46,6 +46,9 @@ def _with_scene(task: Task) -> Task:
     spec = builder.scene()
     if not isinstance(spec, mujoco.MjSpec):
         raise TypeError(f"{type(task).__name__}.scene must return a mujoco.MjSpec.")
+    if builder.warp_contacts is not None:
+        spec = spec.copy()
+        spec.add_numeric(name="warp_contacts", data=[builder.warp_contacts], size=1)
     readings: dict[str, Reading] = {}
     for requests in (builder.readings(), *(term.readings for term in task.extra_terms.values())):
         if not isinstance(requests, Mapping):

@@ -36,7 +36,7 @@ class Env:
 
     @property
     def engine(self) -> str:
-        """The engine's name: "mujoco" or "mjx"."""
+        """The engine's name: "mujoco", "mjx" or "warp"."""
         return self._layers.engine.name
 
     @property

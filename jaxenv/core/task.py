@@ -73,6 +73,7 @@ class Task(Config):
         substeps: physics steps per control step.
         weights: the reward terms' weights; a term left out has its class's, or else 1.
         extra_terms: reward terms beyond those of `reward_terms`.
+        warp_contacts: the room for contacts on the `warp` engine, per env; by default 64.
     """
 
     name: str = ""
@@ -80,6 +81,7 @@ class Task(Config):
     substeps: int = 1
     weights: Mapping[str, float] = FrozenDict()
     extra_terms: Mapping[str, Term] = FrozenDict()
+    warp_contacts: int | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         taken = {*dir(Task), "engine"} - {*annotations(Task), "action_size"}
@@ -94,6 +96,8 @@ class Task(Config):
         super().__post_init__()
         check_count("episode_length", self.episode_length)
         check_count("substeps", self.substeps)
+        if self.warp_contacts is not None:
+            check_count("warp_contacts", self.warp_contacts)
         # The terms are static, so their weights move to where they can be traced.
         weights, terms = dict(self.weights), dict(self.extra_terms)
         for name, term in terms.items():

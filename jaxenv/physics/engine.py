@@ -13,7 +13,8 @@ from jaxenv.physics.poses import Poses
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
-ENGINES = ("mujoco", "mjx")
+BUILT_IN_ENGINES = ("mujoco", "mjx")
+ENGINES = (*BUILT_IN_ENGINES, "warp")
 PLATFORMS = ("cpu", "gpu", "tpu")
 
 ModelParams = Mapping[str, jax.Array]
@@ -46,6 +47,11 @@ class Engine(abc.ABC):
     def locate(self, qpos: jax.Array) -> Poses:
         """Where the bodies, geoms and cameras are in the pose `qpos` (nq,)."""
 
+    @property
+    @abc.abstractmethod
+    def working_bytes(self) -> tuple[int, int]:
+        """The least that a step takes for each env, on the device and on the host."""
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Engine):
             return NotImplemented
@@ -70,7 +76,7 @@ def on_device(platform: str | None) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
     check_name("device", platform, PLATFORMS)
     try:
-        return jax.default_device(jax.devices(platform)[0])
+        return jax.default_device(jax.local_devices(backend=platform)[0])
     except RuntimeError as error:
         raise ValueError(
             f"JAX finds no {platform} here. Choose the device cpu, or install JAX's build for it."
@@ -91,6 +97,10 @@ def _shared_engine(name: str, scene: Scene, substeps: int) -> Engine:
         from jaxenv.physics.mjx_engine import MjxEngine
 
         return MjxEngine(scene, substeps)
+    if name == "warp":
+        from jaxenv.physics.warp_engine import WarpEngine
+
+        return WarpEngine(scene, substeps)
     from jaxenv.physics.mujoco_engine import MujocoEngine
 
     return MujocoEngine(scene, substeps)

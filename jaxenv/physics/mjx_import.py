@@ -10,8 +10,18 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mujoco import mjx
     from mujoco.mjx._src import collision_convex, collision_driver
     from mujoco.mjx._src import math as mjx_math
+    from mujoco.mjx._src.derivative import deriv_smooth_vel
+    from mujoco.mjx._src.smooth import tendon_bias
 
-__all__ = ["collision_convex", "collision_driver", "mjx", "mjx_math", "rungekutta4"]
+__all__ = [
+    "collision_convex",
+    "collision_driver",
+    "deriv_smooth_vel",
+    "mjx",
+    "mjx_math",
+    "rungekutta4",
+    "tendon_bias",
+]
 
 
 def rungekutta4(model: mjx.Model, data: mjx.Data) -> mjx.Data:

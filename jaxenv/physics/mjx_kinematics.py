@@ -11,11 +11,10 @@ import numpy as np
 from jax.scipy.spatial.transform import Rotation
 
 from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx_tree import BALL, FREE, HINGE, SLIDE, summed
 
 Frames = tuple[jax.Array, jax.Array]
 """Positions (n, 3) and unit quaternions (n, 4)."""
-
-_FREE, _BALL, _SLIDE, _HINGE = range(4)  # MuJoCo's joint types
 
 
 class Kinematics:
@@ -28,7 +27,7 @@ class Kinematics:
         self._body_frames = np.where(model.body_jntnum > 0, last_joint, np.arange(model.nbody))
         is_first = model.body_jntadr[model.jnt_bodyid] == np.arange(model.njnt)
         self._before_joints = np.where(is_first, model.jnt_bodyid, joints - 1)
-        self._before_joints[model.jnt_type == _FREE] = 0
+        self._before_joints[model.jnt_type == FREE] = 0
         # Each round joins a frame to its ancestor's, and so doubles the way that it has gone.
         rounds = [np.append(self._body_frames[model.body_parentid], self._before_joints)]
         while (further := rounds[-1][rounds[-1]]).any():
@@ -44,7 +43,7 @@ class Kinematics:
             lambda frames, up: (_joined(_rows(frames, up), frames), None), local, self._ancestors
         )
         bodies, (origin, turn) = _rows(world, self._body_frames), _rows(world, self._before_joints)
-        anchors = jnp.where(model.jnt_type[:, None] == _FREE, moved[0], model.jnt_pos)
+        anchors = jnp.where(model.jnt_type[:, None] == FREE, moved[0], model.jnt_pos)
         fields = {
             "xanchor": origin + _rotated(turn, anchors),
             "xaxis": _rotated(turn, model.jnt_axis),
@@ -62,26 +61,26 @@ class Kinematics:
         return data.replace(qpos=qpos, **fields)
 
     def _normalized(self, qpos: jax.Array) -> jax.Array:
-        slots = self._quat_slots()[self._model.jnt_type <= _BALL]
+        slots = self._quat_slots()[self._model.jnt_type <= BALL]
         quat = jnp.where(qpos[slots].any(axis=1, keepdims=True), qpos[slots], np.eye(4)[0])
-        return qpos.at[slots].set(quat / jnp.linalg.norm(quat, axis=1, keepdims=True))
+        return qpos.at[slots].set(quat / jnp.sqrt(summed(quat**2))[:, None])
 
     def _quat_slots(self) -> np.ndarray:
         """(njnt, 4), of use only for free and ball joints."""
-        first = self._model.jnt_qposadr + 3 * (self._model.jnt_type == _FREE)
+        first = self._model.jnt_qposadr + 3 * (self._model.jnt_type == FREE)
         return np.minimum(first[:, None] + np.arange(4), self._model.nq - 1)
 
     def _joint_frames(self, qpos: jax.Array) -> Frames:
         model, kind = self._model, self._model.jnt_type[:, None]
         shift = (qpos - model.qpos0)[model.jnt_qposadr, None]
-        half = jnp.where(kind == _HINGE, shift / 2, 0)
+        half = jnp.where(kind == HINGE, shift / 2, 0)
         about_axis = jnp.hstack([jnp.cos(half), jnp.sin(half) * model.jnt_axis])
-        quat = jnp.where(kind <= _BALL, qpos[self._quat_slots()], about_axis)
+        quat = jnp.where(kind <= BALL, qpos[self._quat_slots()], about_axis)
         pos = jnp.where(
-            kind == _SLIDE, shift * model.jnt_axis, model.jnt_pos - _rotated(quat, model.jnt_pos)
+            kind == SLIDE, shift * model.jnt_axis, model.jnt_pos - _rotated(quat, model.jnt_pos)
         )
         places = np.minimum(model.jnt_qposadr[:, None] + np.arange(3), model.nq - 1)
-        return jnp.where(kind == _FREE, qpos[places], pos), quat
+        return jnp.where(kind == FREE, qpos[places], pos), quat
 
 
 def _rows(frames: Frames, index: jax.Array | np.ndarray) -> Frames:
@@ -90,7 +89,7 @@ def _rows(frames: Frames, index: jax.Array | np.ndarray) -> Frames:
 
 def _joined(outer: Frames, inner: Frames) -> Frames:
     (w, u), (s, v) = ((quat[:, :1], quat[:, 1:]) for _, quat in (outer, inner))
-    quat = jnp.hstack([w * s - (u * v).sum(axis=1, keepdims=True), w * v + s * u + jnp.cross(u, v)])
+    quat = jnp.hstack([w * s - summed(u * v)[:, None], w * v + s * u + jnp.cross(u, v)])
     return outer[0] + _rotated(outer[1], inner[0]), quat
 
 

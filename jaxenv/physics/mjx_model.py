@@ -15,6 +15,7 @@ _PLANE_BIT = 1 << 30
 def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
     """A copy of `model` with the solver settings and the collision pairs that `mjx` uses."""
     model = copy.copy(model)
+    model.opt.jacobian = mujoco.mjtJacobian.mjJAC_DENSE  # on every device, and at any size
     numerics = part_names(model, "numeric")
     for option, cap in SOLVER_CAPS.items():
         if f"mjx_{option}" in numerics:

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
@@ -36,6 +37,12 @@ class MujocoEngine(Engine):
         physics, shapes = self.scene.at_rest().replace(qpos=qpos), pose_shapes(self.scene.model)
         fields = self._call(0, physics, None, {}, jnp.ones((), bool), **shapes)
         return Poses(**{name: fields[name] for name in shapes})
+
+    @property
+    def working_bytes(self) -> tuple[int, int]:
+        model = self.scene.model
+        row = mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_INTEGRATION)
+        return 0, 8 * (row + model.nsensordata + mujoco.mjtWarning.mjNWARNING.value)
 
     def _call(
         self,

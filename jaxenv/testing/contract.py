@@ -41,7 +41,7 @@ _SOME = np.arange(NUM_ENVS) % 3 == 0
 def check_task(
     task: str | Task | Env,
     *,
-    engines: Sequence[str] = ENGINES,
+    engines: Sequence[str] = ("mujoco", "mjx"),
     tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> None:

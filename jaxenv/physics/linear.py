@@ -1,0 +1,44 @@
+"""Small positive definite systems, many at a time under `vmap`."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv.physics.batching import called_once
+
+_MOST_ELIMINATED = 48  # unknowns; beyond them LAPACK is faster
+
+
+def solve_definite(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    """x in `matrix @ x = right`, for `matrix` (n, n) and `right` (n,) or (n, k)."""
+
+    def solve(_: Callable[..., jax.Array], right: jax.Array) -> jax.Array:
+        # LAPACK takes one matrix at a time, and with JAX 0.10 two such calls at once can deadlock.
+        on_cpu = by_elimination if len(matrix) <= _MOST_ELIMINATED else by_cholesky
+        return jax.lax.platform_dependent(matrix, right, cpu=on_cpu, default=by_cholesky)
+
+    return jax.lax.custom_linear_solve(lambda x: matrix @ x, right, solve, symmetric=True)
+
+
+def by_cholesky(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    return jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(matrix), right)
+
+
+def by_elimination(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    return called_once(_eliminated)(jnp.column_stack([matrix, right])).reshape(right.shape)
+
+
+def _eliminated(systems: jax.Array) -> jax.Array:
+    """Gauss-Jordan on (batch, n, n + k), with the batch last, along which a CPU vectorises."""
+    size = systems.shape[1]
+
+    def eliminate(pivot: jax.Array, rows: jax.Array) -> jax.Array:
+        # The barrier keeps XLA from dividing again for each row.
+        row, column = jax.lax.optimization_barrier(
+            (rows[pivot] / rows[pivot, pivot], rows[:, pivot, None])
+        )
+        return jnp.where(jnp.arange(size)[:, None, None] == pivot, row, rows - column * row)
+
+    rows = jax.lax.fori_loop(0, size, eliminate, jnp.moveaxis(systems, 0, -1))
+    return jnp.moveaxis(rows[:, size:], -1, 0)

@@ -1,0 +1,104 @@
+"""MJX's passes over the tree of bodies, as products with constant matrices of who carries whom.
+
+MJX unrolls each pass level by level, into hundreds of small kernels that are slow to compile.
+"""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from jaxenv.physics.mjx_import import mjx, mjx_math
+
+FREE, BALL, SLIDE, HINGE = range(4)  # MuJoCo's joint types
+_UPPER = np.array([0, 1, 2, 0, 0, 1]), np.array([0, 1, 2, 1, 2, 2])  # the order of `cinert`
+
+
+def subtrees(model: mujoco.MjModel) -> np.ndarray:
+    """(nbody, nbody) 1 where the second body is the first or hangs from it."""
+    matrix = np.eye(model.nbody)
+    for body in reversed(range(1, model.nbody)):
+        matrix[model.body_parentid[body]] += matrix[body]
+    return matrix
+
+
+def dof_triples(model: mujoco.MjModel) -> np.ndarray:
+    """(nv,) the first of a dof's three, in a ball or half a free joint, and else itself."""
+    first = model.jnt_dofadr[model.dof_jntid]
+    return first + (np.arange(model.nv) - first) // 3 * 3
+
+
+class Tree:
+    """The methods do what MJX's functions of the same names do."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._subtrees = subtrees(model)
+        self._moved = self._subtrees[model.dof_bodyid]  # (nv, nbody)
+        dofs, triples = np.arange(model.nv), dof_triples(model)
+        is_above = self._moved[:, model.dof_bodyid].T > 0
+        self._is_carried = is_above & (dofs[:, None] >= dofs)  # the first dof, by the second
+        self._before = (is_above & (triples[:, None] > triples)).astype(float)
+        kinds, place = model.jnt_type[model.dof_jntid], dofs - model.jnt_dofadr[model.dof_jntid]
+        self._is_shift = (kinds == SLIDE) | ((kinds == FREE) & (place < 3))
+        self._before[(kinds == FREE) & (place < 3)] = 0
+        # Where each dof's axis lies among the world's axes, the bodies' and the joints'.
+        frames = np.where(self._is_shift, 0, model.dof_bodyid)
+        self._axes = np.where(
+            kinds <= BALL, 3 * frames + place % 3, 3 * model.nbody + model.dof_jntid
+        )
+
+    def com_pos(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        mass = model.body_mass[:, None]
+        total = self._subtrees @ mass
+        centres = self._subtrees @ (mass * data.xipos) / jnp.maximum(total, mujoco.mjMINVAL)
+        centres = jnp.where(total < mujoco.mjMINVAL, data.xipos, centres)
+        origins = centres[model.body_rootid]
+        lever, (i, j) = data.xipos - origins, _UPPER
+        turned = summed(data.ximat[:, i] * data.ximat[:, j] * model.body_inertia[:, None])
+        shifted = summed(lever**2)[:, None] * (i == j) - lever[:, i] * lever[:, j]
+        cinert = jnp.hstack([turned + mass * shifted, mass * lever, mass])
+
+        axes = jnp.vstack([data.xmat.swapaxes(1, 2).reshape(-1, 3), data.xaxis])[self._axes]
+        swing = jnp.cross(axes, origins[model.dof_bodyid] - data.xanchor[model.dof_jntid])
+        is_shift = self._is_shift[:, None]
+        cdof = jnp.hstack([jnp.where(is_shift, 0, axes), jnp.where(is_shift, axes, swing)])
+        return data.tree_replace({"subtree_com": centres, "cdof": cdof, "_impl.cinert": cinert})
+
+    def crb(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        momenta = _momenta(self._moved @ data._impl.cinert, data.cdof)
+        products = momenta @ data.cdof.T
+        mass = jnp.where(self._is_carried, products, jnp.where(self._is_carried.T, products.T, 0))
+        return data.tree_replace({"_impl.M": mass + model.dof_armature * np.eye(model.nv)})
+
+    def com_vel(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        motions = data.cdof * data.qvel[:, None]
+        cdof_dot = jax.vmap(mjx_math.motion_cross)(self._before @ motions, data.cdof)
+        return data.tree_replace(
+            {
+                "cvel": self._moved.T @ motions,
+                "cdof_dot": cdof_dot,
+                "_impl.actuator_velocity": data._impl.actuator_moment @ data.qvel,
+                "_impl.ten_velocity": data._impl.ten_J @ data.qvel,
+            }
+        )
+
+    def rne(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        cinert, cacc = data._impl.cinert, self._moved.T @ (data.cdof_dot * data.qvel[:, None])
+        if not model.opt.disableflags & mjx.DisableBit.GRAVITY:
+            cacc -= jnp.pad(model.opt.gravity, (3, 0))
+        turning = jax.vmap(mjx_math.motion_cross_force)(data.cvel, _momenta(cinert, data.cvel))
+        forces = self._moved @ (_momenta(cinert, cacc) + turning)
+        return data.replace(qfrc_bias=summed(data.cdof * forces))
+
+
+def _momenta(cinert: jax.Array, motions: jax.Array) -> jax.Array:
+    """(n, 6), from inertias (n, 10) and motions (n, 6)."""
+    turn, shift, moment = motions[:, :3], motions[:, 3:], cinert[:, 6:9]
+    rotational = cinert[:, np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])]
+    angular = summed(rotational * turn[:, None]) + jnp.cross(moment, shift)
+    return jnp.hstack([angular, cinert[:, 9:] * shift - jnp.cross(moment, turn)])
+
+
+def summed(array: jax.Array) -> jax.Array:
+    """Along a short last axis. Unlike a reduction, additions fuse with their neighbours."""
+    return sum((array[..., i] for i in range(1, array.shape[-1])), array[..., 0])

@@ -1,0 +1,144 @@
+"""The `warp` engine: MJX-Warp takes the steps, and MJX reads positions and velocities."""
+
+import copy
+import enum
+import functools
+import warnings
+from importlib import util
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from jaxenv.physics.batching import called_once
+from jaxenv.physics.engine import ModelParams
+from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx_model import solver_model
+from jaxenv.physics.mjx_reader import MjxReader, integrated, reads_contacts, tracing
+from jaxenv.physics.names import part_names
+from jaxenv.physics.scene import Scene
+from jaxenv.physics.state import Physics
+
+_DEFAULT_CONTACTS = 64
+_SENSORS = mujoco.mjtSensor
+_ACCELERATIONS = (_SENSORS.mjSENS_FRAMELINACC, _SENSORS.mjSENS_FRAMEANGACC)
+
+
+class _Overflow(enum.IntFlag):
+    """The flags of MuJoCo Warp that say that contacts or constraints were dropped."""
+
+    CONSTRAINTS = 0b11
+    CONTACTS = 0b11100
+
+
+class WarpEngine(MjxReader):
+    name = "warp"
+
+    def __init__(self, scene: Scene, substeps: int) -> None:
+        if util.find_spec("warp") is None:
+            raise ValueError("The engine 'warp' needs its extra: pip install 'jaxenv[warp]'.")
+        super().__init__(scene, substeps)
+        model = scene.model
+        is_set = "warp_contacts" in part_names(model, "numeric")
+        self._contacts = (
+            int(model.numeric("warp_contacts").data[0]) if is_set else _DEFAULT_CONTACTS
+        )
+        try:
+            _warp_model(model), self._nominal
+        except NotImplementedError as error:
+            raise ValueError(f"Warp cannot run this scene: {error} Use engine='mujoco'.") from error
+        step = jax.custom_jvp(self._trace_step)
+        step.defjvp(_refuse_gradient)
+        self._step = jax.jit(step)
+
+    def step(
+        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+    ) -> Physics:
+        if jax.enable_x64.value:
+            raise ValueError("The engine 'warp' is 32-bit only. Turn x64 off, or use 'mjx'.")
+        return self._step(physics, ctrl, params, where)
+
+    @property
+    def working_bytes(self) -> tuple[int, int]:
+        return sum(leaf.nbytes for leaf in jax.tree.leaves(self._blank(1))), 0
+
+    @staticmethod
+    def _adapted(model: mujoco.MjModel) -> mujoco.MjModel:
+        """Without collisions, of which Warp has more kinds than MJX, unless they are read."""
+        if reads_contacts(model):
+            return solver_model(model)
+        model = copy.copy(model)
+        model.geom_contype[:] = model.geom_conaffinity[:] = 0
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+        return model
+
+    def _trace_step(
+        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+    ) -> Physics:
+        with tracing():
+            fields = self._model_fields(params)
+            physics = called_once(self._step_all)(physics, ctrl, fields, where)
+            return self._with_readings(*self._build(params), physics)
+
+    def _step_all(
+        self, physics: Physics, ctrl: jax.Array, fields: ModelParams, where: jax.Array
+    ) -> Physics:
+        """A whole batch, since its envs share one buffer of contacts."""
+        nominal, blank = _warp_model(self.scene.model), self._blank(len(ctrl))
+
+        def step_one(physics: Physics, ctrl: jax.Array, fields: ModelParams) -> Any:
+            model, start = nominal.replace(**fields), blank.replace(ctrl=ctrl)
+
+            def substep(physics: Physics, _: None) -> tuple[Physics, jax.Array]:
+                data = mjx.step(model, start.replace(**integrated(physics)))
+                physics = physics.replace(sensordata=data.sensordata, **integrated(data))
+                return physics, data._impl.overflow & (_Overflow.CONSTRAINTS | _Overflow.CONTACTS)
+
+            physics, overflows = jax.lax.scan(substep, physics, length=self.substeps)
+            return physics, overflows.any()
+
+        physics, is_cut = jax.vmap(step_one)(physics, ctrl, fields)
+        warn = functools.partial(jax.debug.callback, functools.partial(_warn, self._contacts))
+        jax.lax.cond((is_cut & where).any(), warn, lambda: None)
+        return physics.replace(qpos=jnp.where(is_cut[:, None], jnp.nan, physics.qpos))
+
+    def _blank(self, envs: int) -> mjx.Data:
+        model = self.scene.model
+        most_condim = max(1, *model.geom_condim, *model.pair_dim)
+        limits = 2 * (model.nv + model.ntendon)  # and dry friction
+        rows = self._contacts * max(1, 2 * (most_condim - 1)) + limits + 6 * model.neq
+        with jax.ensure_compile_time_eval():
+            return mjx.make_data(model, impl="warp", naconmax=envs * self._contacts, njmax=rows)
+
+
+@functools.lru_cache(maxsize=16)
+def _warp_model(model: mujoco.MjModel) -> mjx.Model:
+    import warp
+
+    warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)
+    with jax.ensure_compile_time_eval():
+        put = mjx.put_model(copy.copy(model), impl="warp")
+    changes = {"opt._impl.warn_overflow": 0}
+    # mujoco-mjx 4.2.0 passes these sets of sensor types as int32, which the later types overflow.
+    # They only say what to prepare for, and an accelerometer needs what those that matter do.
+    for name in ("sensor_plain_types", "sensor_maybe_plain_types"):
+        if types := getattr(put._impl, name, 0):
+            if np.isin(model.sensor_type, _ACCELERATIONS).any():
+                types |= 1 << _SENSORS.mjSENS_ACCELEROMETER.value
+            changes[f"_impl.{name}"] = types % 2**31
+    return jax.tree.map(np.asarray, put.tree_replace(changes))
+
+
+def _warn(contacts: int) -> None:
+    warnings.warn(
+        f"Warp's buffers for {contacts} contacts per env overflowed, so those episodes end as "
+        f"diverged. Raise the option warp_contacts, as in make(..., warp_contacts={2 * contacts}).",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+
+
+def _refuse_gradient(*_: object) -> NoReturn:
+    raise TypeError("The 'warp' engine has no gradients: make the env with engine='mjx'.")
