@@ -17,6 +17,9 @@ _COMPILE_FLAGS = (
 )
 if jax.__version_info__ < (0, 11):
     os.environ.setdefault("XLA_FLAGS", _COMPILE_FLAGS)
+# The command would keep programs in the home folder.
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+jax.config.update("jax_enable_compilation_cache", False)
 # Tracing makes millions of small objects, and lowering a traceback for each operation.
 gc.set_threshold(100_000, 20, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)

@@ -5,14 +5,16 @@ import sys
 from collections.abc import Sequence
 
 from jaxenv.cli.arguments import parser
+from jaxenv.cli.process import keep_compiled_programs, leave_job
 from jaxenv.cli.task_files import place_in_task_file
 
-_USER_ERRORS = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError)
+_USER_ERRORS = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError, MemoryError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status. JAXENV_DEBUG=1 shows errors' tracebacks."""
     arguments = vars(parser().parse_args(argv))
+    keep_compiled_programs()
     try:
         arguments.pop("command")(**arguments)
     except KeyboardInterrupt:
@@ -24,5 +26,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         message = f"{place}: {type(error).__name__}: {error}" if place else str(error)
         print(f"jaxenv: error: {' '.join(message.split())}", file=sys.stderr)
+        leave_job(1)
         return 1
     return 0

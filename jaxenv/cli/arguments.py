@@ -33,6 +33,13 @@ def _count(least: int) -> Callable[[str], int]:
     return count
 
 
+def _devices(text: str) -> int | str:
+    try:
+        return text if text == "all" else _count(1)(text)
+    except argparse.ArgumentTypeError:
+        raise argparse.ArgumentTypeError(f"expected a count or 'all', not {text!r}") from None
+
+
 def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="jaxenv", description="Train, evaluate and film robot-learning tasks.")
     root.add_argument("--version", action="version", version=f"jaxenv {jaxenv.__version__}")
@@ -79,6 +86,12 @@ def parser() -> argparse.ArgumentParser:
     )
     flag("--out", metavar="DIR", help="a new or empty folder (default: one under runs/)")
     flag("--config", metavar="FILE", help="settings in TOML, JSON or YAML; flags override them")
+    flag("--devices", type=_devices, metavar="N|all", help="split the envs over them (default: 1)")
+    flag(
+        "--distributed",
+        action="store_true",
+        help="train as one process of a SLURM, MPI or TPU job, on all of its devices",
+    )
     flag("--resume", metavar="DIR", help="go on with the run in this folder")
     flag("--task", **own_task)
 
@@ -118,5 +131,5 @@ def parser() -> argparse.ArgumentParser:
 
     flag = add("check", commands.check, simulates=False)
     flag("source", metavar="TASK_OR_MODEL", help="a task's name, FILE.py:NAME, or an MJCF file")
-    flag("--engine", choices=ENGINES, help="(default: each; mjx takes a minute to compile)")
+    flag("--engine", choices=ENGINES, help="(default: mujoco and mjx)")
     return root

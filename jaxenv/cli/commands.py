@@ -11,10 +11,11 @@ import jax
 import numpy as np
 
 import jaxenv
+from jaxenv.cli.process import join_job
 from jaxenv.cli.task_files import is_task_file, load_task, task_if_in_file
 from jaxenv.core.env import seed_key, task_name
 from jaxenv.files import writable_folder
-from jaxenv.physics.engine import ENGINES, on_device
+from jaxenv.physics.engine import BUILT_IN_ENGINES, on_device
 from jaxenv.physics.names import check_name
 from jaxenv.render.film import Film
 
@@ -24,14 +25,21 @@ def list_tasks() -> None:
     print("\n".join(jaxenv.list_tasks()))
 
 
-def train(config: str | None, resume: str | None, own_task: str | None, **flags: Any) -> None:
+def train(
+    config: str | None, resume: str | None, own_task: str | None, distributed: bool, **flags: Any
+) -> None:
     """Train on a task, and leave a run folder with curves, checkpoints and videos."""
     from jaxenv.learn.videos import video_prefix
 
     given = {name: value for name, value in flags.items() if value is not None}
     if own_task and resume is None:
         raise ValueError(f"--task is for --resume. To begin a run: jaxenv train {own_task}")
+    if distributed:
+        join_job()
+        given = {"devices": "all"} | given
     run = _start(config, given) if resume is None else _resume(resume, config, own_task, given)
+    if jax.process_index():
+        return
     if (score := run.metrics[-1].get("eval/return")) is not None:
         print(f"Final return: {score:.1f}")
     print(f"Run folder:   {run.folder}")
@@ -64,9 +72,10 @@ def _start(path: str | None, flags: dict[str, Any]) -> "jaxenv.Run":
 def _resume(
     folder: str, config: str | None, own_task: str | None, flags: dict[str, Any]
 ) -> "jaxenv.Run":
-    if config is not None or flags.keys() - {"total_steps", "engine", "device"}:
+    if config is not None or flags.keys() - {"total_steps", "engine", "device", "devices"}:
         raise ValueError(
-            "--resume keeps the run's settings: give only --steps, --engine, --device or --task."
+            "--resume keeps the run's settings: give only --steps, --engine, --task, --device, "
+            "--devices or --distributed."
         )
     return jaxenv.resume(folder, task=load_task(own_task) if own_task else None, **flags)
 
@@ -145,7 +154,7 @@ def check(source: str, engine: str | None) -> None:
     """Say what an engine cannot run in a model, or runs slowly, and test a task's contract."""
     from jaxenv.cli.check import report
 
-    report(source, [engine] if engine else ENGINES)
+    report(source, [engine] if engine else BUILT_IN_ENGINES)
 
 
 def _is_task(source: str, checkpoint: Any = None, own_task: str | None = None) -> bool:

@@ -1,7 +1,8 @@
 """The algorithms behind one interface, and the guard around their updates.
 
-Each is a module with a class of settings and four functions: `steps_per_update`, which also
-checks that the settings fit together, `create_agent`, `start` and `update`.
+Each is a module with a class of settings and five functions: `steps_per_update`, which also
+checks that the settings fit together, `envs_that_go_together` on one device and why,
+`create_agent`, `start` and `update`. On a mesh, each device runs the last two on its own envs.
 """
 
 import functools
@@ -10,16 +11,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
 
 from jaxenv.core.config import annotations
 from jaxenv.core.env import Env
 from jaxenv.core.tree import Struct, select
-from jaxenv.learn import grpo, ppo, sac
+from jaxenv.learn import across, grpo, ppo, sac
 from jaxenv.learn.agents import Agent, Learner
 from jaxenv.learn.gradients import Losses
 from jaxenv.learn.presets import preset
+from jaxenv.learn.replay import Replay
 from jaxenv.learn.settings import Algorithm
 from jaxenv.physics.names import check_name
+from jaxenv.transforms.shards import along, check_divides, on_each
 from jaxenv.transforms.trace import Trace
 
 _SETTINGS: dict[str, type[Algorithm]] = {"ppo": ppo.PPO, "grpo": grpo.GRPO, "sac": sac.SAC}
@@ -75,23 +79,59 @@ def create_agent(algorithm: Algorithm, env: Env, key: jax.Array) -> Agent:
     return _MODULES[name_of(algorithm)].create_agent(algorithm, env, key)
 
 
-@jax.jit
-def start(algorithm: Algorithm, env: Env, key: jax.Array, agent: Agent | None = None) -> Learner:
+def envs_that_go_together(algorithm: Algorithm) -> int:
+    return _MODULES[name_of(algorithm)].envs_that_go_together(algorithm)[0]
+
+
+def check_split(algorithm: Any, mesh: Mesh | None) -> None:
+    unit, what = _MODULES[name_of(algorithm)].envs_that_go_together(algorithm)
+    check_divides("num_envs", algorithm.num_envs, mesh, unit, f" into {what}" * (unit > 1))
+    if hasattr(algorithm, "batch_size"):
+        check_divides("batch_size", algorithm.batch_size, mesh)
+
+
+def layout(algorithm: Algorithm, mesh: Mesh | None) -> Learner:
+    """How a learner lies on the devices: a prefix of its tree, with `PartitionSpec`s as leaves."""
+    whole: Any = PartitionSpec()
+    experience: Any = along(mesh, 0)
+    if isinstance(algorithm, sac.SAC):
+        rows: Any = along(mesh, 1)
+        experience = {"envs": experience, "replay": Replay(rows, whole, whole)}
+    return Learner(whole, whole, experience, whole)
+
+
+@functools.partial(jax.jit, static_argnames="mesh")
+def start(
+    algorithm: Algorithm,
+    env: Env,
+    key: jax.Array,
+    agent: Agent | None = None,
+    mesh: Mesh | None = None,
+) -> Learner:
     agent_key, key = jax.random.split(key)
     agent = create_agent(algorithm, env, agent_key) if agent is None else agent
-    return _MODULES[name_of(algorithm)].start(algorithm, env, agent, key)
+    begin = functools.partial(_MODULES[name_of(algorithm)].start, algorithm, env, agent, key)
+    return on_each(mesh, begin, (), layout(algorithm, mesh))()
 
 
-@functools.partial(jax.jit, donate_argnames="old")
+@functools.partial(jax.jit, donate_argnames="old", static_argnames="mesh")
 def update(
-    algorithm: Algorithm, env: Env, old: Learner, step: jax.Array
+    algorithm: Algorithm, env: Env, old: Learner, step: jax.Array, mesh: Mesh | None = None
 ) -> tuple[Learner, Report, Trace]:
     """One rollout and its learning, after `step` env steps. It uses up `old`.
 
     The learning is undone if it is not finite, or if most of the episodes that ended diverged.
     """
+    learner, whole = layout(algorithm, mesh), PartitionSpec()
+    guarded = functools.partial(_guarded_update, algorithm, env, step)
+    return on_each(mesh, guarded, (learner,), (learner, whole, whole))(old)
+
+
+def _guarded_update(
+    algorithm: Algorithm, env: Env, step: jax.Array, old: Learner
+) -> tuple[Learner, Report, Trace]:
     new, rollout, losses = _MODULES[name_of(algorithm)].update(algorithm, env, old, step)
-    losses = jax.tree.map(jnp.mean, losses)
+    losses = across.mean(jax.tree.map(jnp.mean, losses))
     leaves = jax.tree.leaves((new.agent, new.trainer, losses))
     is_finite = jnp.array([jnp.isfinite(leaf).all() for leaf in leaves]).all()
     is_skipped = ~is_finite | (2 * rollout.counts["diverged"] > rollout.counts["ended"])

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxenv.files import SCRATCH_PREFIX, write_file
@@ -57,9 +58,12 @@ def _read_agent(path: Path) -> archive.Named:
         return archive.read(file, FORMAT_VERSION, str(path), "Try the run's other checkpoint.")
 
 
-def save_learner(run: Path, learner: Learner, step: int) -> None:
-    """Saves the learner through orbax, and then removes the earlier ones."""
-    arrays = {name: np.asarray(x) for name, x in archive.storable(learner).items() if x.size}
+def learner_arrays(learner: Learner) -> archive.Named:
+    return {name: array for name, array in archive.storable(learner).items() if array.size}
+
+
+def save_learner(run: Path, arrays: dict[str, np.ndarray], step: int) -> None:
+    """Saves whole `learner_arrays` through orbax, and then removes the earlier learners."""
     folder = (run / _FOLDER).absolute()
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder) as scratch:
@@ -120,6 +124,10 @@ def _saved_learners(run: Path) -> dict[int, Path]:
 
 
 def _checkpointer() -> Any:
-    import orbax.checkpoint  # takes a second, which only training should pay
+    """It waits for no other process, since the arrays are whole and on the host."""
+    import orbax.checkpoint as orbax  # takes a second, which only training should pay
 
-    return orbax.checkpoint.PyTreeCheckpointer()
+    this = jax.process_index()
+    alone = orbax.options.MultiprocessingOptions(primary_host=this, active_processes={this})
+    handler = orbax.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return orbax.Checkpointer(handler, multiprocessing_options=alone)

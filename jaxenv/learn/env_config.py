@@ -93,6 +93,7 @@ def check_same_options(config: Mapping[str, Any], env: Env) -> None:
     mine = describe(env)
     trained = {"task": config["task"], **config["options"]}
     found = {"task": mine["task"], **mine["options"]}
+    trained.pop("warp_contacts", None)  # it may be raised for a run that overflowed
     for name in trained:
         if found.get(name) != trained[name]:
             raise ValueError(

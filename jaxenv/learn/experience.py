@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxenv.core.env import Env
 from jaxenv.core.state import State
 from jaxenv.core.tree import Struct
+from jaxenv.learn import across
 from jaxenv.transforms.policy import Actors, act, start_actors
 from jaxenv.transforms.rollout import Transitions, transition
 from jaxenv.transforms.trace import Trace, trace_step
@@ -31,13 +32,18 @@ class Envs(Struct):
     def staggered(cls, env: Env, count: int, key: jax.Array) -> Self:
         """Cuts first episodes short at random, or each rollout would show only one stage."""
         reset_key, age_key = jax.random.split(key)
-        state = jax.vmap(env.reset)(jax.random.split(reset_key, count))
+        state = first_states(env, count, reset_key)
         age = jax.random.randint(age_key, (count,), 0, env.episode_length, jnp.int32)
-        return cls.of(state.replace(episode_steps=age))
+        return cls.of(state.replace(episode_steps=across.own_rows(age)))
+
+
+def first_states(env: Env, count: int, key: jax.Array) -> State:
+    """This device's share of `count` envs."""
+    return jax.vmap(env.reset)(across.own_rows(jax.random.split(key, count)))
 
 
 class Rollout(Struct):
-    """What `collect` saw.
+    """What `collect` saw. The first two are this device's, and the rest are of all devices.
 
     Attributes:
         steps: (num_steps, num_envs) the transitions.
@@ -84,10 +90,14 @@ def collect(
             trace_step(before.state, state, traced),
         )
 
-    start = start_actors(env, key, count, None, envs.state), envs.replace(state=None)
-    (actors, envs), rollout = jax.lax.scan(step, start, length=num_steps)
-    counts, sums = jax.tree.map(jnp.sum, (rollout.counts, rollout.sums))
-    return envs.replace(state=actors.state), rollout.replace(counts=counts, sums=sums)
+    actors = start_actors(env, key, count, None, envs.state, across.first_of(count))
+    (actors, envs), rollout = jax.lax.scan(
+        step, (actors, envs.replace(state=None)), None, num_steps
+    )
+    counts, sums = across.total(jax.tree.map(jnp.sum, (rollout.counts, rollout.sums)))
+    blocks = {k: across.joined(x, axis=1)[:, :TRACED_ENVS] for k, x in rollout.trace.blocks.items()}
+    trace = rollout.trace.replace(blocks=blocks, envs=tuple(range(blocks["bool"].shape[1])))
+    return envs.replace(state=actors.state), rollout.replace(counts=counts, sums=sums, trace=trace)
 
 
 def flatten_time(tree: Any) -> Any:

@@ -8,6 +8,7 @@ import optax
 
 from jaxenv.core.state import Arrays
 from jaxenv.core.tree import Struct, Tree
+from jaxenv.learn import across
 from jaxenv.learn.agents import GaussianPolicy
 
 Losses = dict[str, jax.Array]
@@ -24,7 +25,8 @@ def new_optimizer(params: Any) -> Any:
 def descend(
     settings: Any, step: jax.Array, params: Tree, grads: Tree, optimizer: Any
 ) -> tuple[Tree, Any]:
-    """One Adam step, at the learning rate for `step` env steps."""
+    """One Adam step along the devices' mean gradient, at the rate for `step` env steps."""
+    grads = across.mean(grads)
     # The rate does not depend on the run's length, so that a finished run can be extended.
     rate = settings.learning_rate * jnp.maximum(1 - step / float(settings.decay_steps), _LAST_RATE)
     grads = optax.clip_by_global_norm(settings.max_grad_norm).update(grads, optax.EmptyState())[0]

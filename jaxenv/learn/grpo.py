@@ -7,8 +7,9 @@ import jax.numpy as jnp
 
 from jaxenv.core.env import Env, layers_of, with_layers
 from jaxenv.core.state import Arrays, State
+from jaxenv.learn import across
 from jaxenv.learn.agents import Agent, GaussianPolicy, Learner
-from jaxenv.learn.experience import Envs, Rollout, collect, flatten_time
+from jaxenv.learn.experience import Envs, Rollout, collect, first_states, flatten_time
 from jaxenv.learn.gradients import Choices, Losses, clipped_loss, descend, new_optimizer
 from jaxenv.learn.networks import having_seen
 from jaxenv.learn.settings import Algorithm
@@ -60,13 +61,17 @@ def steps_per_update(grpo: Any, env: Env) -> int:
     return grpo.num_envs * grpo.unroll
 
 
+def envs_that_go_together(grpo: Any) -> tuple[int, str]:
+    return grpo.group_size, "whole groups"
+
+
 def create_agent(grpo: Any, env: Env, key: jax.Array) -> Agent:
     return Agent(GaussianPolicy.create(grpo, env, key))
 
 
 def start(grpo: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
     key, reset_key = jax.random.split(key)
-    state = jax.vmap(env.reset)(jax.random.split(reset_key, grpo.num_envs))
+    state = first_states(env, grpo.num_envs, reset_key)
     trainer = {"policy": new_optimizer(agent.policy), "reference": agent.policy}
     return Learner(agent, trainer, Envs.of(state), key)
 
@@ -92,10 +97,14 @@ def update(
         )
     )
 
+    # Devices draw equal batches, so each one's weighs as much as the steps that it stands for.
+    live_steps = rollout.is_live.sum()
+    weight = live_steps / across.mean(live_steps.astype(float))
+
     def loss(policy: GaussianPolicy, batch: Choices) -> tuple[jax.Array, Losses]:
         total, losses = clipped_loss(policy, grpo, batch)
         drift = divergence(policy, reference, batch.obs).mean()
-        return total + grpo.kl_weight * drift, losses | {"reference_kl": drift}
+        return weight * (total + grpo.kl_weight * drift), losses | {"reference_kl": drift}
 
     def learn(carry: tuple[GaussianPolicy, Any], rows: jax.Array) -> tuple[Any, Losses]:
         policy, optimizer = carry
@@ -105,8 +114,8 @@ def update(
 
     # Masked steps are never drawn, so each batch is full however early the episodes ended.
     live = jnp.flatnonzero(rollout.is_live, size=rollout.is_live.size)
-    shape = grpo.gradient_steps, grpo.batch_size
-    batches = live[jax.random.randint(sample_key, shape, 0, rollout.is_live.sum())]
+    shape = grpo.gradient_steps, across.share(grpo.batch_size)
+    batches = live[jax.random.randint(across.own_key(sample_key), shape, 0, live_steps)]
     (policy, optimizer), losses = jax.lax.scan(learn, (policy, learner.trainer["policy"]), batches)
 
     learner = Learner(

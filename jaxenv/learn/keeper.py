@@ -11,6 +11,7 @@ from jaxenv.learn.algorithms import Report
 from jaxenv.learn.console import Display
 from jaxenv.learn.log import Log, Row, Tally, evaluation_row
 from jaxenv.learn.plan import Due, Plan
+from jaxenv.learn.team import local
 from jaxenv.learn.videos import Filmer, LatestEpisodes
 from jaxenv.transforms.evaluate import evaluate
 from jaxenv.transforms.record import record
@@ -22,12 +23,57 @@ _SECONDS_BETWEEN_PLOTS = 120
 
 
 class Keeper:
-    """It only reads the learner, and every evaluation uses one key of its own."""
+    """It only reads the learner, and every evaluation uses one key of its own.
+
+    Every process has one. The first alone evaluates, films and writes, while the others wait.
+    """
 
     def __init__(
         self, plan: Plan, folder: Path, step: int, display: Display, callback: Callback | None
     ) -> None:
         self._plan, self._folder, self._display, self._callback = plan, folder, display, callback
+        self._on_first = plan.team.on_first
+        self._on_first(lambda: self._open(step))
+
+    def note(self, report: Report, trace: Trace, seconds: float) -> None:
+        if self._plan.team.is_first:
+            self._tally.add(report)
+            self._learning_seconds += seconds
+            if self._training:
+                self._training.add(trace)
+
+    def keep(self, due: Due, learner: Learner, step: int) -> None:
+        """The log comes before the learner. `catch_up` can make again what comes after it."""
+        if due == Due():
+            return
+        agent = local(learner.agent)
+        row = self._on_first(lambda: self._score(due, agent, step))
+        if due.checkpoint:
+            self._save(learner, step)
+        try:
+            self._on_first(lambda: self._publish(due, agent, step, row))
+        except Exception:  # a failed video or callback must not cost the progress
+            if not due.checkpoint:
+                self._save(learner, step)
+            raise
+
+    def catch_up(self, agent: Agent, step: int) -> None:
+        """Does what a kill may have cut off after the learner of `step` was saved."""
+
+        def work() -> None:
+            checkpoints.remove_earlier_learners(self._folder)
+            self._save_agents(agent, step)
+            if self._plan.due(step).eval_video and not self._filmers["eval"].has_filmed(step):
+                self._film_evaluation(agent, step)
+
+        self._on_first(work)
+
+    def close(self) -> None:
+        if self._plan.team.is_first:
+            self._log.close()
+
+    def _open(self, step: int) -> None:
+        plan, folder = self._plan, self._folder
         kinds = {"eval": plan.eval_video, "train": plan.train_video}
         self._filmers = {
             k: Filmer(plan.env, k, videos, folder) for k, videos in kinds.items() if videos
@@ -39,41 +85,22 @@ class Keeper:
         self._plotted = time.monotonic()
         self._began = time.monotonic() - self._log.seconds
 
-    def note(self, report: Report, trace: Trace, seconds: float) -> None:
-        self._tally.add(report)
-        self._learning_seconds += seconds
-        if self._training:
-            self._training.add(trace)
-
-    def keep(self, due: Due, learner: Learner, step: int) -> None:
-        """The log comes before the learner. `catch_up` can make again what comes after it."""
-        scores = self._evaluate(learner.agent, step) if due.evaluation else {}
+    def _score(self, due: Due, agent: Agent, step: int) -> Row | None:
+        scores = self._evaluate(agent, step) if due.evaluation else {}
         row = self._log_row(step, scores) if due.log else None
         if row:
             has_evaluations = bool(self._plan.settings.eval_episodes)
             self._display.add(row, is_shown=due.evaluation if has_evaluations else due.checkpoint)
-        if due.checkpoint:
-            self._save(learner, step)
-        try:
-            self._publish(due, learner.agent, step, row)
-        except Exception:  # a failed video or callback must not cost the progress
-            if not due.checkpoint:
-                self._save(learner, step)
-            raise
-
-    def catch_up(self, agent: Agent, step: int) -> None:
-        """Does what a kill may have cut off after the learner of `step` was saved."""
-        checkpoints.remove_earlier_learners(self._folder)
-        self._save_agents(agent, step)
-        if self._plan.due(step).eval_video and not self._filmers["eval"].has_filmed(step):
-            self._film_evaluation(agent, step)
-
-    def close(self) -> None:
-        self._log.close()
+        return row
 
     def _save(self, learner: Learner, step: int) -> None:
-        checkpoints.save_learner(self._folder, learner, step)
-        self._save_agents(learner.agent, step)
+        arrays = self._plan.team.gathered(checkpoints.learner_arrays(learner))
+
+        def write() -> None:
+            checkpoints.save_learner(self._folder, arrays, step)
+            self._save_agents(local(learner.agent), step)
+
+        self._on_first(write)
 
     def _save_agents(self, agent: Agent, step: int) -> None:
         checkpoints.save_agent(self._folder, "latest", agent, step)

@@ -16,6 +16,7 @@ from jaxenv.learn.agents import Agent, Learner
 from jaxenv.learn.console import display
 from jaxenv.learn.keeper import Callback, Keeper
 from jaxenv.learn.plan import Due, Plan
+from jaxenv.learn.team import local
 
 
 def learn(
@@ -24,16 +25,16 @@ def learn(
     """Updates from `step` to the plan's last. A first Ctrl-C is raised after a checkpoint."""
     watch, is_checkpoint_owed = faults.Watch(), False
     with (
-        display(progress, step, plan.last_step) as shown,
+        display(progress and plan.team.is_first, step, plan.last_step) as shown,
         deferred_interrupt() as interrupt,
         contextlib.closing(Keeper(plan, folder, step, shown, callback)) as keeper,
     ):
         if step:
-            keeper.catch_up(learner.agent, step)
+            keeper.catch_up(local(learner.agent), step)
         while step < plan.last_step:
             began, env = time.perf_counter(), plan.schedules.env_at(step)
             learner, report, trace = algorithms.update(
-                plan.algorithm, env, learner, np.float32(step)
+                plan.algorithm, env, learner, np.float32(step), plan.mesh
             )
             report, step = jax.device_get(report), step + plan.steps_per_update
             keeper.note(report, trace, time.perf_counter() - began)
@@ -44,9 +45,10 @@ def learn(
                 keeper.keep(Due(log=True, train_video=bool(plan.train_video)), learner, step)
                 raise FloatingPointError(
                     f"Training stopped at step {step:,}, after {watch.streak} skipped updates. "
-                    f"{faults.culprit(env, learner, report)} {_what_is_left(folder)}"
+                    f"{faults.culprit(env, local(learner), report)} {_what_is_left(folder)}"
                 )
-            if interrupt.is_set():
+            if plan.team.any(interrupt.is_set()):
+                interrupt.set()
                 shown.tell("Saving a checkpoint. Another Ctrl-C stops at once.")
                 flush = {"log": True, "checkpoint": True, "train_video": bool(plan.train_video)}
                 keeper.keep(dataclasses.replace(due, **flush), learner, step)
@@ -56,7 +58,7 @@ def learn(
                 is_checkpoint_owed = bool(report.is_skipped) and not is_last
                 due = dataclasses.replace(due, checkpoint=not is_checkpoint_owed, log=True)
             keeper.keep(due, learner, step)
-    return learner.agent
+    return local(learner.agent)
 
 
 def _what_is_left(folder: Path) -> str:

@@ -9,6 +9,7 @@ from flax import struct
 
 from jaxenv.core.state import Arrays
 from jaxenv.core.tree import Struct, Tree
+from jaxenv.learn import across
 from jaxenv.physics.names import check_name
 
 _VARIANCE_FLOOR = 1e-6
@@ -69,15 +70,16 @@ class Moments(Struct):
         return jnp.sqrt(variance + _VARIANCE_FLOOR)
 
     def including(self, samples: jax.Array, most_count: float = jnp.inf, where: Any = True) -> Self:
-        """Adds `samples` (..., *shape) for which `where` (...) holds.
+        """Adds `samples` (..., *shape) for which `where` (...) holds, from every device.
 
         The past weighs as no more than `most_count` samples.
         """
         batch = samples.shape[: samples.ndim - self.mean.ndim]
         weights = jnp.broadcast_to(where, batch).astype(float).ravel()
         samples, added = samples.reshape(len(weights), -1).astype(float), weights.sum()
-        mean = jnp.sum(samples * weights[:, None], axis=0) / added
-        spread = jnp.sum((samples - mean) ** 2 * weights[:, None], axis=0) / added
+        added, total = across.total((added, jnp.sum(samples * weights[:, None], axis=0)))
+        mean = total / added
+        spread = across.total(jnp.sum((samples - mean) ** 2 * weights[:, None], axis=0)) / added
         count = jnp.minimum(self.count, most_count) + added
         share, shift = added / count, mean.reshape(self.mean.shape) - self.mean
         variance = (1 - share) * (self.variance + share * shift**2)

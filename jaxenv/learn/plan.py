@@ -8,16 +8,21 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import NamedSharding
 
 from jaxenv.core.config import Config, check_count
 from jaxenv.core.env import Env, check_env, seed_key
 from jaxenv.files import PathLike
 from jaxenv.learn import algorithms
+from jaxenv.learn.agents import Learner
 from jaxenv.learn.experience import TRACED_ENVS
 from jaxenv.learn.schedules import Schedules
 from jaxenv.learn.settings import Algorithm
+from jaxenv.learn.team import Team
 from jaxenv.learn.videos import Videos
 from jaxenv.render.film import Clip, Film
+from jaxenv.transforms.capacity import capacity, check_fits, nbytes
+from jaxenv.transforms.shards import Devices, mesh_of, size_of
 
 
 class Settings(Config):
@@ -57,6 +62,7 @@ class Plan:
         train_video: Videos | bool = False,
         schedules: Mapping[str, Any] | None = None,
         start_from: PathLike | None = None,
+        devices: Devices = None,
         **settings: Any,
     ) -> None:
         check_env(env)
@@ -74,6 +80,10 @@ class Plan:
         )
         self.learn_key, self.eval_key = jax.random.split(seed_key(self.settings.seed))
         self.steps_per_update = algorithms.steps_per_update(self.algorithm, env)
+        self.mesh = mesh_of(devices)
+        self.devices = size_of(self.mesh) if devices != "all" else "all"
+        self.team = Team(self.mesh)
+        algorithms.check_split(self.algorithm, self.mesh)
         self.last_step = self._rounded_up(self.settings.total_steps)
         self.blank_agent = jax.eval_shape(
             algorithms.create_agent, self.algorithm, env, self.learn_key
@@ -104,6 +114,17 @@ class Plan:
                 f"eval_video asks for a video every {self.eval_video.every_steps:,} steps, but "
                 f"evaluations are {int(self._evaluation):,} apart. Lower eval_every_steps."
             )
+        self._check_memory()
+
+    def blank_learner(self) -> Learner:
+        """The learner's shapes, each with its place on the devices."""
+        start = algorithms.start.trace(self.algorithm, self.env, self.learn_key, mesh=self.mesh)
+        if (mesh := self.mesh) is None:
+            return start.out_info
+        specs = jax.tree.broadcast(algorithms.layout(self.algorithm, mesh), start.out_info)
+        return jax.tree.map(
+            lambda x, spec: x.update(sharding=NamedSharding(mesh, spec)), start.out_info, specs
+        )
 
     def due(self, step: int) -> Due:
         """What to do after the update that ended at `step`. At the run's end, that is all."""
@@ -123,6 +144,31 @@ class Plan:
             train_video=bool(self.train_video) and has_passed(self._train_video, before),
             checkpoint=checkpoint,
             log=checkpoint or evaluation or has_passed(self._log, before),
+        )
+
+    def _check_memory(self) -> None:
+        algorithm, env, mesh = self.algorithm, self.env, self.mesh
+        spec = env.observation_spec
+        read = {algorithm.actor_obs, getattr(algorithm, "critic_obs", algorithm.actor_obs)}
+        step_bytes = nbytes([spec[name] for name in read]) + 4 * env.action_size
+        stored = 2 * step_bytes * getattr(algorithm, "buffer_size", 0) / size_of(mesh)
+        if stored > (room := capacity(mesh)):
+            raise MemoryError(
+                f"buffer_size={algorithm.buffer_size:,} needs at least {stored / 2**30:,.1f} GiB "
+                f"on a device, which has {room / 2**30:,.1f}. "
+                f"buffer_size={int(algorithm.buffer_size * room / stored / 4):,} would fit."
+            )
+        check_fits(
+            env,
+            "num_envs",
+            algorithm.num_envs,
+            lambda: algorithms.update.lower(
+                algorithm, self.schedules.env_at(0), self.blank_learner(), np.float32(0), mesh
+            ),
+            kept_bytes=lambda _: algorithm.unroll * (step_bytes + 4 * sum(algorithm.hidden)),
+            mesh=mesh,
+            unit=algorithms.envs_that_go_together(algorithm),
+            other_remedy=". A shorter unroll takes less",
         )
 
     def _rounded_up(self, step: Fraction | int) -> int:

@@ -1,5 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
+import math
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from jaxenv.core.env import Env
+from jaxenv.learn import across
 from jaxenv.learn.agents import Agent, GaussianPolicy, Learner, ValueCritic
 from jaxenv.learn.experience import Envs, Rollout, collect, flatten_time
 from jaxenv.learn.gradients import Choices, Losses, clipped_loss, descend, new_optimizer
@@ -58,6 +60,10 @@ def steps_per_update(ppo: Any, env: Env) -> int:
     return ppo.num_envs * ppo.unroll
 
 
+def envs_that_go_together(ppo: Any) -> tuple[int, str]:
+    return ppo.minibatches // math.gcd(ppo.minibatches, ppo.unroll), "equal minibatches"
+
+
 def create_agent(ppo: Any, env: Env, key: jax.Array) -> Agent:
     actor_key, critic_key = jax.random.split(key)
     critic = Head.create(Network(ppo.hidden, 1), ppo.critic_obs, env.observation_spec, critic_key)
@@ -85,15 +91,16 @@ def update(
     values = critic(steps.obs)
     advantage = advantages(steps, values, critic(steps.final_obs), ppo.discount, ppo.gae_lambda)
     seen = jnp.hstack([0, learner.trainer["reward_range"], steps.reward.ravel()])
+    seen = across.joined(jnp.array([seen.min(), seen.max()]), axis=0)
     reward_range = jnp.array([seen.min(), seen.max()])
     # No step trains on a final observation, so its value could run away and take the rest along.
     targets = jnp.clip(values + advantage, *reward_range / jnp.maximum(1 - ppo.discount, 1e-6))
-    returns = critic.returns.including(targets, _RETURN_MEMORY * values.size)
+    returns = critic.returns.including(targets, _RETURN_MEMORY * ppo.num_envs * ppo.unroll)
     choices = Choices(
         steps.obs,
         steps.action,
         policy.log_prob(policy.mean(steps.obs), steps.action),
-        (advantage - advantage.mean()) / (advantage.std() + 1e-8),
+        across.standardized(advantage),
     )
     batch = flatten_time((choices, returns.standardize(targets)))
 
@@ -101,7 +108,7 @@ def update(
         return _learn(ppo, step, *carry, *jax.tree.map(lambda array: array[rows], batch))
 
     shuffle = jax.vmap(lambda key: jax.random.permutation(key, values.size))
-    minibatches = shuffle(jax.random.split(shuffle_key, ppo.epochs))
+    minibatches = shuffle(jax.random.split(across.own_key(shuffle_key), ppo.epochs))
     (agent, trainer), losses = jax.lax.scan(
         learn,
         (

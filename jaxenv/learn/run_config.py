@@ -43,6 +43,7 @@ _KIND_NAMES = {
     int: "a whole number",
     str: "text",
     bool: "true or false",
+    int | str: "a whole number or 'all'",
     list: "a list",
     dict: "a table",
     dict | bool: "a table, true or false",
@@ -64,6 +65,7 @@ def describe(plan: Plan) -> dict[str, Any]:
             "jaxenv_version": jaxenv.__version__,
             **env_config.describe(plan.env),
             "device": default_platform(),
+            **({} if plan.devices == 1 else {"devices": plan.devices}),
             "x64": jax.enable_x64.value,
             "algorithm": algorithm,
             **fields(plan.settings),
@@ -93,7 +95,7 @@ def read_file(path: Path) -> dict[str, Any]:
     """A config file's settings, without those that are null and so take their defaults."""
     table = read_table(path)
     check_version(path, table.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
-    kinds = _KINDS | {"out": str}
+    kinds = _KINDS | {"out": str, "devices": int | str}
     check_names(f"key in {path.name}:", table, (*kinds, *annotations(Settings)))
     config = {key: value for key, value in table.items() if value is not None}
     if isinstance(config.get("algorithm"), str):
@@ -108,7 +110,7 @@ def read_file(path: Path) -> dict[str, Any]:
 
 def train_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
     """What a config says of `train`'s arguments, other than the env and the folder."""
-    names = (*annotations(Settings), "schedules", *_VIDEOS)
+    names = (*annotations(Settings), "schedules", "devices", *_VIDEOS)
     arguments = {name: config[name] for name in names if name in config}
     for name in _VIDEOS:
         if isinstance(arguments.get(name), dict):

@@ -10,6 +10,7 @@ import optax
 from jaxenv.core.env import Env
 from jaxenv.core.state import Arrays
 from jaxenv.core.tree import Struct
+from jaxenv.learn import across
 from jaxenv.learn.agents import Agent, Learner, SquashedPolicy, TwinCritic
 from jaxenv.learn.experience import Envs, Rollout, collect
 from jaxenv.learn.gradients import Losses, descend, new_optimizer
@@ -70,6 +71,10 @@ def steps_per_update(sac: Any, env: Env) -> int:
     return sac.num_envs * sac.unroll
 
 
+def envs_that_go_together(sac: Any) -> tuple[int, str]:
+    return 1, "equal shares"
+
+
 def create_agent(sac: Any, env: Env, key: jax.Array) -> Agent:
     spec, (actor_key, *critic_keys) = env.observation_spec, jax.random.split(key, 3)
     for name in spec.keys() & {sac.actor_obs, sac.critic_obs}:
@@ -107,7 +112,8 @@ def update(
     replay = learner.experience["replay"].add(
         Step(obs, steps.action, steps.reward, final_obs, steps.terminated, steps.done)
     )
-    shape = sac.gradient_steps, sac.batch_size
+    shape = sac.gradient_steps, across.share(sac.batch_size)
+    sample_key, noise_key = across.own_key(sample_key), across.own_key(noise_key)
     batches = replay.sample(sample_key, shape, sac.n_step, sac.discount)
     agent, target = having_seen((agent, learner.trainer.target), steps.obs)
     (agent, trainer), losses = jax.lax.scan(

@@ -20,8 +20,10 @@ from jaxenv.learn.plan import Plan
 from jaxenv.learn.ppo import PPO
 from jaxenv.learn.run import Run
 from jaxenv.learn.settings import Algorithm
+from jaxenv.learn.team import Team
 from jaxenv.learn.videos import Videos
 from jaxenv.physics.engine import on_device
+from jaxenv.transforms.shards import Devices, mesh_of
 
 
 def train(
@@ -39,6 +41,7 @@ def train(
     log_every_steps: int | None = None,
     schedules: Mapping[str, Any] | None = None,
     start_from: PathLike | None = None,
+    devices: Devices = None,
     tensorboard: bool = False,
     callback: Callback | None = None,
     progress: bool = True,
@@ -63,6 +66,8 @@ def train(
         schedules: (step, value) pairs for float fields of the task, shaped like `make`'s options:
             `{"weights": {"torque": [(0, 0.0), (1e6, -1e-4)]}}`. Evaluations use `env` as it is.
         start_from: another run's folder, whose best agent this one begins as.
+        devices: a count, "all" or a `jax.sharding.Mesh`, to split the envs over. After
+            `jax.distributed.initialize()`, every process makes this same call with "all".
         tensorboard: whether to write the log for TensorBoard as well.
         callback: called with each log row, a dict of numbers with "step" among them.
         progress: whether to show a progress bar and results, on stderr.
@@ -80,13 +85,16 @@ def train(
         log_every_steps=log_every_steps,
         schedules=schedules,
         start_from=start_from,
+        devices=devices,
         tensorboard=tensorboard,
     )
     _check_outputs(plan, callback)
     config = run_config.describe(plan)
+    plan.team.check_same(config)
     learner = _first_learner(plan)
-    with new_folder(out, env) as folder:
-        run_config.write(folder, config)
+    with contextlib.ExitStack() as stack:
+        folder = Path(plan.team.on_first(lambda: str(stack.enter_context(new_folder(out, env)))))
+        plan.team.on_first(lambda: run_config.write(folder, config))
         agent = learn(plan, folder, learner, 0, callback, progress)
     return Run(folder, env, agent.policy, agent.value, plan.last_step, config)
 
@@ -99,6 +107,7 @@ def resume(
     env: Env | None = None,
     engine: str | None = None,
     device: str | None = None,
+    devices: Devices = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
@@ -110,19 +119,24 @@ def resume(
         task, env: as for `load_run`.
         engine: another engine; by default that of `env`, or else the run's own.
         device: "cpu", "gpu" or "tpu"; by default the run's own.
+        devices: as for `train`; by default the run's own. Any count that splits the envs will do.
         callback, progress: as for `train`.
     """
     folder = Path(folder).expanduser()
-    run_config.read(folder)  # what is no run folder gets no lock file
+    config = run_config.read(folder)  # what is no run folder gets no lock file
+    devices = config.get("devices") if devices is None else devices
     with contextlib.ExitStack() as stack:
-        stack.enter_context(locked(folder))
-        config = run_config.read(folder)
         stack.enter_context(on_device(device or config["device"]))
+        team = Team(mesh_of(devices))
+        team.on_first(lambda: stack.enter_context(locked(folder)))
+        config = run_config.read(folder)
         stack.enter_context(jax.enable_x64(config["x64"]))
         engine = engine or (None if env else config["engine"])
         env = env_config.env_of_run(config, env, task, engine)
         env_config.check_same_options(config, env)
-        changes = {} if total_steps is None else {"total_steps": total_steps}
+        changes = {"devices": devices} | (
+            {} if total_steps is None else {"total_steps": total_steps}
+        )
         plan = Plan(env, **run_config.train_arguments(config | changes))
         _check_outputs(plan, callback)
 
@@ -132,13 +146,12 @@ def resume(
                 f"The run has taken {step:,} steps already, so its total cannot be "
                 f"{plan.settings.total_steps:,}. The total includes the steps taken."
             )
-        if step:
-            blank = jax.eval_shape(algorithms.start, plan.algorithm, env, plan.learn_key)
-            learner = checkpoints.load_learner(folder, blank)
-        else:
-            learner = _first_learner(plan)
         config = run_config.describe(plan)
-        run_config.write(folder, config)
+        team.check_same(config | {"the checkpoint's step": step})
+        learner = (
+            checkpoints.load_learner(folder, plan.blank_learner()) if step else _first_learner(plan)
+        )
+        team.on_first(lambda: run_config.write(folder, config))
         agent = learn(plan, folder, learner, step, callback, progress)
     return Run(folder, env, agent.policy, agent.value, plan.last_step, config)
 
@@ -152,12 +165,17 @@ def _first_learner(plan: Plan) -> Learner:
             raise FileNotFoundError(f"start_from must name a run. {error}") from None
         misfit = "this run's algorithm, networks and env"
         agent, _ = checkpoints.load_agent(Path(source), "best", plan.blank_agent, misfit)
-    return algorithms.start(plan.algorithm, plan.schedules.env_at(0), plan.learn_key, agent)
+    env = plan.schedules.env_at(0)
+    return algorithms.start(plan.algorithm, env, plan.learn_key, agent, mesh=plan.mesh)
 
 
 def _check_outputs(plan: Plan, callback: Callback | None) -> None:
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of a log row, not {callback!r}.")
+    plan.team.on_first(lambda: _check_writers(plan))
+
+
+def _check_writers(plan: Plan) -> None:
     if plan.settings.tensorboard:
         tensorboard_writer()
     for videos in filter(None, (plan.eval_video, plan.train_video)):

@@ -8,6 +8,7 @@ from typing import IO, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding
 
 from jaxenv.core.tree import Tree, is_key, key_words
 
@@ -45,7 +46,15 @@ def _leaf(arrays: Mapping[str, Any], name: str, model: Any, label: str) -> jax.A
             f"{label}: the field {name} is {array.dtype} of shape {array.shape}, not "
             f"{stored.dtype} of {stored.shape}."
         )
-    leaf = jnp.array(array, stored.dtype)
+    if (
+        isinstance(sharding := getattr(model, "sharding", None), NamedSharding)
+        and sharding.mesh.size > 1
+    ):
+        leaf = jax.make_array_from_callback(
+            array.shape, sharding, lambda part: np.array(array[part], stored.dtype)
+        )
+    else:
+        leaf = jnp.array(array, stored.dtype)
     return jax.random.wrap_key_data(leaf, dtype=model.dtype) if is_key(model) else leaf
 
 

@@ -9,7 +9,8 @@ from jaxenv.core.config import check_count
 from jaxenv.core.env import Env, as_key, with_layers
 from jaxenv.core.state import Arrays
 from jaxenv.core.tree import Struct, select, zeros_like
-from jaxenv.transforms.policy import Actors, Policy, act, compiled, start_actors
+from jaxenv.transforms.capacity import check_fits
+from jaxenv.transforms.policy import Actors, Policy, Program, act, start_actors
 
 
 class Scores(Struct):
@@ -46,8 +47,10 @@ def evaluate(
 
     `policy` and `memory` are as for `rollout`. It makes no difference whether `env` resets itself.
     """
-    run = compiled(_evaluate, policy, episodes=check_count("episodes", episodes))
-    return run(with_layers(env, autoreset=False), as_key(key), memory)
+    env, episodes = with_layers(env, autoreset=False), check_count("episodes", episodes)
+    program = Program(_evaluate, policy, env, as_key(key), memory, episodes=episodes)
+    check_fits(env, "episodes", episodes, program.lower)
+    return program.run()
 
 
 def _evaluate(policy: Policy, env: Env, key: jax.Array, memory: Any, *, episodes: int) -> Scores:

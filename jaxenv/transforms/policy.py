@@ -39,16 +39,22 @@ class Actors(Struct):
 
 
 def start_actors(
-    env: Env, key: jax.Array, count: int, memory: Any, state: State | None = None
+    env: Env,
+    key: jax.Array,
+    count: int,
+    memory: Any,
+    state: State | None = None,
+    first: jax.Array | int = 0,
 ) -> Actors:
-    """An env's keys depend on its index alone, so its episodes do not change with `count`."""
+    """Envs from the index `first` on. An env's keys depend on its index alone, so its episodes
+    change neither with `count` nor with the devices."""
 
     def start(index: jax.Array, state: State | None) -> Actors:
         reset_key, policy_key = jax.random.split(jax.random.fold_in(key, index))
         state = env.reset(reset_key) if state is None else state
         return Actors(state, strongly_typed(memory), policy_key)
 
-    return jax.vmap(start)(jnp.arange(count), state)
+    return jax.vmap(start)(first + jnp.arange(count), state)
 
 
 def act(env: Env, policy: Policy, actors: Actors, blank_memory: Any) -> tuple[Actors, jax.Array]:
@@ -71,20 +77,35 @@ def act(env: Env, policy: Policy, actors: Actors, blank_memory: Any) -> tuple[Ac
     return jax.vmap(act_one)(actors)
 
 
-def compiled(function: Callable[..., Any], policy: Policy, **sizes: Any) -> Callable[..., Any]:
-    """`function(policy, *args, **sizes)` under jit, as a function of `args`.
+class Program:
+    """`function(policy, *args, **sizes)` under jit.
 
     A policy that is a pytree of arrays is an argument, so new weights cost no compile. Any other
-    is traced at each call: what it closes over may have changed, and a cache would not notice.
+    is traced each time: what it closes over may have changed, and a cache would not notice.
     """
-    if not callable(policy):
-        raise TypeError(f"A policy must be callable as policy(obs, key), not {policy!r}.")
-    numeric = jax.Array | np.ndarray | np.number | float | int
-    if all(isinstance(leaf, numeric) for leaf in jax.tree.leaves(policy)):
-        return functools.partial(_jitted(function, tuple(sizes)), policy, **sizes)
-    return jax.jit(functools.partial(function, policy, **sizes))
+
+    def __init__(
+        self, function: Callable[..., Any], policy: Policy, *args: Any, **sizes: Any
+    ) -> None:
+        if not callable(policy):
+            raise TypeError(f"A policy must be callable as policy(obs, key), not {policy!r}.")
+        numeric = jax.Array | np.ndarray | np.number | float | int
+        if all(isinstance(leaf, numeric) for leaf in jax.tree.leaves(policy)):
+            self._jitted, args = _jitted(function, tuple(sizes)), (policy, *args)
+        else:
+            self._jitted = jax.jit(functools.partial(function, policy), static_argnames=[*sizes])
+        self._args, self._sizes = args, sizes
+
+    def lower(self) -> jax.stages.Lowered | None:
+        """None inside another program, which is compiled as a whole."""
+        traced = self._jitted.trace(*self._args, **self._sizes)
+        inputs = jax.tree.leaves((self._args, traced.jaxpr.consts))
+        return None if any(isinstance(x, jax.core.Tracer) for x in inputs) else traced.lower()
+
+    def run(self) -> Any:
+        return self._jitted(*self._args, **self._sizes)
 
 
 @functools.cache
-def _jitted(function: Callable[..., Any], sizes: tuple[str, ...]) -> Callable[..., Any]:
+def _jitted(function: Callable[..., Any], sizes: tuple[str, ...]) -> Any:
     return jax.jit(function, static_argnames=sizes)

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jaxenv.core.config import check_count
 from jaxenv.core.env import Env, as_key, check_env
 from jaxenv.transforms.autoreset import autoreset
-from jaxenv.transforms.policy import Actors, Policy, act, compiled, start_actors
+from jaxenv.transforms.capacity import check_fits, nbytes
+from jaxenv.transforms.policy import Actors, Policy, Program, act, start_actors
 from jaxenv.transforms.recording import Recording
 from jaxenv.transforms.trace import Trace, choose_envs, kept_step, trace_step
 
@@ -51,16 +52,16 @@ def record(
         raise ValueError("Give episodes_per_env or num_steps, not both.")
     kept = choose_envs(num_envs, envs, max_envs)
     _refuse_oversize(env, num_steps, len(kept))
-    run = compiled(
-        _record, policy, num_envs=num_envs, num_steps=num_steps, quota=quota, kept=tuple(kept)
-    )
-    return Recording(env, run(env, as_key(key), memory))
+    sizes = {"num_envs": num_envs, "num_steps": num_steps, "quota": quota, "kept": tuple(kept)}
+    program = Program(_record, policy, env, as_key(key), memory, **sizes)
+    check_fits(env, "num_envs", num_envs, program.lower)
+    return Recording(env, program.run())
 
 
 def _refuse_oversize(env: Env, num_steps: int, num_kept: int) -> None:
     state = jax.eval_shape(env.reset, jax.random.key(0))
     step = jax.eval_shape(lambda state: trace_step(state, state, (0,)), state)
-    size = num_steps * num_kept * sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(step))
+    size = num_steps * num_kept * nbytes(step)
     if size > MOST_RECORDED_BYTES:
         raise ValueError(
             f"{num_steps:,} steps of {num_kept:,} envs would take {size / 2**30:.1f} GiB, and the "

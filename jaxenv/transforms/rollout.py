@@ -3,12 +3,15 @@
 from typing import Any
 
 import jax
+from jax.sharding import Mesh
 
 from jaxenv.core.config import check_count
 from jaxenv.core.env import Env, as_key, check_env
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.tree import Struct, conform
-from jaxenv.transforms.policy import Actors, Policy, act, compiled, start_actors
+from jaxenv.transforms.capacity import check_fits, nbytes
+from jaxenv.transforms.policy import Actors, Policy, Program, act, start_actors
+from jaxenv.transforms.shards import Devices, along, check_divides, mesh_of, on_each, size_of
 
 
 class Transitions(Struct):
@@ -51,6 +54,7 @@ def rollout(
     state: State | None = None,
     memory: Any = None,
     resume_memory: Any = None,
+    devices: Devices = None,
 ) -> tuple[State, Transitions]:
     """Steps a batch of envs in one scan, and returns the last state and the transitions.
 
@@ -65,6 +69,8 @@ def rollout(
             `policy(obs, key, memory) -> (action, memory)`.
         resume_memory: the batch of memories that goes with `state`: the last row of the previous
             `transitions.memory`.
+        devices: a count, "all" or a `jax.sharding.Mesh`, to split the envs over. The results are
+            sharded likewise, and hold the same episodes as on one device.
     """
     check_env(env)
     if state is not None:
@@ -76,13 +82,21 @@ def rollout(
         num_envs = len(state.reward)
     if resume_memory is not None and (state is None or memory is None):
         raise ValueError("resume_memory continues a rollout: give state= and memory= with it.")
-    run = compiled(
-        _rollout,
-        policy,
-        num_envs=check_count("num_envs", 1 if num_envs is None else num_envs),
-        num_steps=check_count("num_steps", num_steps),
+    num_envs = check_count("num_envs", 1 if num_envs is None else num_envs)
+    num_steps, mesh = check_count("num_steps", num_steps), mesh_of(devices)
+    check_divides("num_envs", num_envs, mesh)
+    sizes = {"num_envs": num_envs, "num_steps": num_steps, "mesh": mesh}
+    program = Program(_rollout, policy, env, as_key(key), state, memory, resume_memory, **sizes)
+    check_fits(
+        env,
+        "num_envs",
+        num_envs,
+        program.lower,
+        kept_bytes=lambda state: num_steps * transition_bytes(state),
+        mesh=mesh,
+        other_remedy=". Fewer steps at a time take less",
     )
-    return run(env, as_key(key), state, memory, resume_memory)
+    return program.run()
 
 
 def _rollout(
@@ -95,16 +109,30 @@ def _rollout(
     *,
     num_envs: int,
     num_steps: int,
+    mesh: Mesh | None,
 ) -> tuple[State, Transitions]:
+    count = num_envs // size_of(mesh)
+
+    def run(state: State | None, resume_memory: Any) -> tuple[State, Transitions]:
+        first = 0 if mesh is None else count * jax.lax.axis_index(mesh.axis_names)
+        actors = start_actors(env, key, count, memory, state, first)
+        if resume_memory is not None:
+            actors = actors.replace(memory=conform("resume_memory", resume_memory, actors.memory))
+        actors, transitions = jax.lax.scan(step, actors, length=num_steps)
+        return actors.state, transitions
+
     def step(before: Actors, _: None) -> tuple[Actors, Transitions]:
         actors, action = act(env, policy, before, memory)
         return actors, transition(before, actors, action)
 
-    actors = start_actors(env, key, num_envs, memory, state)
-    if resume_memory is not None:
-        actors = actors.replace(memory=conform("resume_memory", resume_memory, actors.memory))
-    actors, transitions = jax.lax.scan(step, actors, length=num_steps)
-    return actors.state, transitions
+    by_env = along(mesh, 0)
+    return on_each(mesh, run, by_env, (by_env, along(mesh, 1)))(state, resume_memory)
+
+
+def transition_bytes(state: State) -> int:
+    """Of one env's step, without a policy's memory."""
+    actors = Actors(state, None, state.key)
+    return nbytes(transition(actors, actors, state.action))
 
 
 def transition(before: Actors, after: Actors, action: jax.Array) -> Transitions:
