@@ -71,7 +71,8 @@ def python_for(script: str, peers: Path) -> str:
     }.get(script)
     if needs is None:
         return sys.executable
-    folder, python = peers / script, str(peers / script / "bin" / "python")
+    folder = peers.absolute() / script
+    python = str(folder / "bin" / "python")
     if not (stamp := folder / "installed.txt").exists() or stamp.read_text().split() != needs:
         print(f"Installing {' '.join(needs)} in {folder}", file=sys.stderr)
         venv.create(folder, with_pip=True)
@@ -89,11 +90,14 @@ class Worker:
         self.row |= {"envs": envs, "turns": []}
         self.seconds = 0.0
         job = {"task": pattern.format(ours=task, theirs=TASKS[task]), "engine": engine}
-        path = Path(__file__).parent / "contenders" / f"with_{script}.py"
+        path = Path(__file__).resolve().parent / "contenders" / f"with_{script}.py"
         command = [python, path, json.dumps(job | {"envs": envs, "steps": steps})]
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
-        self._process = subprocess.Popen(command, text=True, bufsize=1, **pipes)
+        self._folder = tempfile.TemporaryDirectory()  # for the peers' MUJOCO_LOG.TXT
+        self._process = subprocess.Popen(
+            command, cwd=self._folder.name, text=True, bufsize=1, **pipes
+        )
         self.row |= self._answer()
 
     def take_turn(self) -> None:
@@ -109,6 +113,7 @@ class Worker:
         self._process.kill()
         self._process.wait()
         self._errors.close()
+        self._folder.cleanup()
 
     def _answer(self) -> dict[str, Any]:
         for line in self._process.stdout:

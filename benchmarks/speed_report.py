@@ -25,15 +25,16 @@ DIFFERENCES = """\
 - jaxenv draws a new start at each reset, and its episodes are of all ages. Playground goes back to
   a cached first state. Few of the peers' episodes reach their time limit.
 - jaxenv and EnvPool run dm_control's models. Playground's have 1 to 4 solver iterations and fewer
-  contacts, and its cartpole takes Euler steps where dm_control's takes RK4 steps of four times the work.
-- The robots' tasks are alike, not equal. Per control step jaxenv takes 4 physics steps, and the peers
-  5 for the Go1 and 10 for the G1. jaxenv also randomises each env's model, and delays its actions.
+  contacts, and its cartpole takes Euler steps where dm_control's takes RK4 steps, which are four
+  times the work.
+- The robots' tasks are alike, not equal. Per control step jaxenv takes 4 physics steps, and the
+  peers 5 for the Go1 and 10 for the G1. jaxenv also randomises each env's model and delays actions.
 - `mujoco` and EnvPool compute in 64 bits, and the others in 32.
 - The bare loops step jaxenv's nominal models and controls, without observations, rewards or resets.
 - EnvPool holds a whole model for each env. It gets at most a third of the memory, and a count in
   brackets says how many envs that was.
-- The compile time is that of the scanned step, tracing included. Memory is the process's peak, or an
-  accelerator's.
+- The compile time is that of the scanned step, tracing included. Memory is the process's peak, or
+  an accelerator's.
 """
 
 

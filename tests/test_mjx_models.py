@@ -1,12 +1,16 @@
 """Every model on `mjx`, with one compile each, and gradients through it."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import KEY, batch_reset
+from toys import KEY, batch_reset, small
 
 import jaxenv
+from jaxenv.learn import algorithms
+from jaxenv.learn.plan import Plan
 from jaxenv.physics.derivatives import reversible
 from jaxenv.tasks import Reorient, Stewart
 from jaxenv.tasks.locomotion.legged import Legged
@@ -19,6 +23,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 ENVS = 4
 # Their robots and their scenes are each compiled in another pairing.
 COVERED = {"anymal-joystick-rough", "go1-joystick", "go1-joystick-rough", "panda-cabinet"}
+COMPILED = [name for name in one_task_per_model() if name not in COVERED]
 
 
 def _script(env):
@@ -33,8 +38,36 @@ def _compared(env, state):
     return np.column_stack([state.physics.qpos, state.obs["policy"], state.reward])
 
 
+def _for_accelerators(traced):
+    text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
+    assert not re.search("custom_call @[^(]*(callback|lapack)|stablehlo.(send|recv)", text)
+    return text
+
+
+def _precisions(text):
+    products = re.findall("stablehlo.dot_general.*", text)
+    return {"HIGHEST" if "precision = [HIGHEST, HIGHEST]" in x else "reduced" for x in products}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [x for x in one_task_per_model() if x not in COVERED])
+@pytest.mark.parametrize("name", [x for x in jaxenv.list_tasks() if x not in COMPILED])
+def test_the_other_tasks_lower_for_accelerators(name):
+    env = jaxenv.autoreset(jaxenv.make(name, engine="mjx"))
+    state = jax.eval_shape(env.reset, KEY)
+    traced = jax.jit(env.step).trace(state, state.action)
+    assert _precisions(_for_accelerators(traced)) == {"HIGHEST"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+def test_an_update_lowers_for_accelerators_and_leaves_its_networks_fast(name):
+    plan = Plan(jaxenv.make("cartpole-swingup", engine="mjx"), small(name))
+    traced = algorithms.update.trace(plan.algorithm, plan.env, plan.blank_learner(), np.float32(0))
+    assert _precisions(_for_accelerators(traced)) == {"HIGHEST", "reduced"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", COMPILED)
 def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
     # Random actions soon have a robot on the ground, or show that it will stay up.
@@ -43,8 +76,7 @@ def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     actions = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     state, exact_step = batch_reset(exact, ENVS), jax.jit(jax.vmap(exact.step))
     traced = jax.jit(jax.vmap(env.step)).trace(state, actions[0])
-    assert "callback" not in str(traced.jaxpr)
-    assert "stablehlo" in traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
+    assert _precisions(_for_accelerators(traced)) <= {"HIGHEST"}
 
     step, errors, has_succeeded = traced.lower().compile(), [], False
     for action in actions:

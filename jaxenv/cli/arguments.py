@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import jaxenv
 from jaxenv.cli import commands
-from jaxenv.physics.engine import ENGINES, PLATFORMS
+from jaxenv.physics.engine import ALL_ENGINES, PLATFORMS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,7 +52,7 @@ def parser() -> argparse.ArgumentParser:
             sub.add_argument("--seed", type=_count(0), default=0, help="(default: 0)")
             sub.add_argument(
                 "--engine",
-                choices=("auto", *ENGINES),
+                choices=("auto", *ALL_ENGINES),
                 default="auto",
                 help="(default: mujoco on a CPU, else mjx)",
             )
@@ -131,5 +131,5 @@ def parser() -> argparse.ArgumentParser:
 
     flag = add("check", commands.check, simulates=False)
     flag("source", metavar="TASK_OR_MODEL", help="a task's name, FILE.py:NAME, or an MJCF file")
-    flag("--engine", choices=ENGINES, help="(default: mujoco and mjx)")
+    flag("--engine", choices=ALL_ENGINES, help="(default: mujoco and mjx)")
     return root

@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -12,9 +13,8 @@ _SECONDS_TO_MISS_A_PROCESS = 30
 
 def keep_compiled_programs() -> None:
     """Turns JAX's persistent cache on, unless the user has placed it or turned it off."""
-    if jax.config.jax_compilation_cache_dir is not None:
-        return
-    if not jax.config.jax_enable_compilation_cache:
+    config: Any = jax.config
+    if config.jax_compilation_cache_dir is not None or not config.jax_enable_compilation_cache:
         return
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxenv", "xla")
@@ -22,9 +22,9 @@ def keep_compiled_programs() -> None:
     except (OSError, RuntimeError):
         return
     if os.access(folder, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        if jax.config.jax_compilation_cache_max_size < 0:
-            jax.config.update("jax_compilation_cache_max_size", _MOST_CACHED_BYTES)
+        config.update("jax_compilation_cache_dir", str(folder))
+        if config.jax_compilation_cache_max_size < 0:
+            config.update("jax_compilation_cache_max_size", _MOST_CACHED_BYTES)
 
 
 def join_job() -> None:

@@ -14,7 +14,7 @@ from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import fields, is_sound, select, strongly_typed, without_unsound, zeros_like
 from jaxenv.core.view import View
-from jaxenv.physics import Engine
+from jaxenv.physics.engine import Engine, full_precision
 
 _STRIDE = np.array([0x9E3779B9, 0x7F4A7C15, 0xF39CC061, 0x5CEDC835], np.uint32)  # odd, patternless
 _VIEWED = ("physics", "buffers", "model_params", "persistent", "action")
@@ -44,10 +44,12 @@ class _Keys(NamedTuple):
         return cls(*(jax.random.wrap_key_data(words + stride, impl=impl) for stride in strides))
 
 
+@full_precision()
 def first_persistent(task: Task, key: jax.Array) -> Any:
     return strongly_typed(task.first_persistent(_Keys.of(key).persistent))
 
 
+@full_precision()
 def begin(task: Task, engine: Engine, key: jax.Array, persistent: Any, where: jax.Array) -> State:
     """A new episode. Where `where` is false it is not to be used."""
     keys = _Keys.of(key)
@@ -83,6 +85,7 @@ class _Attempt(NamedTuple):
     obs: Arrays
 
 
+@full_precision()
 def _attempt(task: Task, engine: Engine, state: State, action: jax.Array) -> _Attempt:
     keys, before = _Keys.of(state.key), view(engine, state)
     is_fit = is_sound((action, state.physics.qpos, state.physics.qvel, state.buffers))
@@ -156,6 +159,7 @@ def step(
     )
 
 
+@full_precision()
 def refresh(task: Task, engine: Engine, state: State) -> State:
     """Makes the readings and observations follow a state that was edited."""
     physics = engine.read(state.physics, state.model_params, where=jnp.ones((), bool))

@@ -154,9 +154,9 @@ class Plan:
         stored = 2 * step_bytes * getattr(algorithm, "buffer_size", 0) / size_of(mesh)
         if stored > (room := capacity(mesh)):
             raise MemoryError(
-                f"buffer_size={algorithm.buffer_size:,} needs at least {stored / 2**30:,.1f} GiB "
+                f"buffer_size={algorithm.buffer_size:_} needs at least {stored / 2**30:,.1f} GiB "
                 f"on a device, which has {room / 2**30:,.1f}. "
-                f"buffer_size={int(algorithm.buffer_size * room / stored / 4):,} would fit."
+                f"buffer_size={int(algorithm.buffer_size * room / stored / 4):_} would fit."
             )
         check_fits(
             env,
@@ -170,6 +170,7 @@ class Plan:
             unit=algorithms.envs_that_go_together(algorithm),
             other_remedy=". A shorter unroll takes less",
         )
+        check_fits(env, "eval_episodes", self.settings.eval_episodes, lambda: None)
 
     def _rounded_up(self, step: Fraction | int) -> int:
         return -(-step // self.steps_per_update) * self.steps_per_update

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import jax
@@ -13,8 +13,8 @@ from jaxenv.physics.poses import Poses
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
-BUILT_IN_ENGINES = ("mujoco", "mjx")
-ENGINES = (*BUILT_IN_ENGINES, "warp")
+ENGINES = ("mujoco", "mjx")
+ALL_ENGINES = (*ENGINES, "warp")  # with those that need an extra
 PLATFORMS = ("cpu", "gpu", "tpu")
 
 ModelParams = Mapping[str, jax.Array]
@@ -64,6 +64,13 @@ class Engine(abc.ABC):
         return repr(self.name)
 
 
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """GPUs and TPUs multiply float32 matrices at reduced precision unless told otherwise."""
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
 def default_platform() -> str:
     """The platform that new arrays go to: "cpu", "gpu" or "tpu"."""
     device = jax.default_device.value
@@ -84,7 +91,7 @@ def on_device(platform: str | None) -> contextlib.AbstractContextManager[Any]:
 
 
 def make_engine(name: str, scene: Scene, substeps: int) -> Engine:
-    check_name("engine", name, ("auto", *ENGINES))
+    check_name("engine", name, ("auto", *ALL_ENGINES))
     if name == "auto":
         name = "mujoco" if default_platform() == "cpu" else "mjx"
     return _shared_engine(name, scene, substeps)

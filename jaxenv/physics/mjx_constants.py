@@ -11,7 +11,7 @@ from jaxenv.physics.mjx_tree import dof_triples, subtrees, summed
 
 INERTIAL_PARAMS = frozenset({"body_mass", "body_inertia", "body_ipos", "dof_armature"})
 _ONLY_SLIDES = 2  # MuJoCo's body_simple code for a lone body on axis-aligned slide joints
-_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])  # the axes in a cross product
+_NEXT, _LAST = (1, 2, 0), (2, 0, 1)  # the axes in a cross product
 
 
 class MassConstants:

@@ -54,7 +54,9 @@ class MjxEngine(MjxReader):
             return self._with_readings(model, blank, physics)
 
     def _forces(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
-        return (mjx.sensor_acc(model, data) if self.scene.is_force.any() else data).sensordata
+        if self.scene.is_force.any():
+            data = mjx.sensor_acc(model, mjx.camlight(model, data))
+        return data.sensordata
 
     def _forward(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         """`mjx.forward`, without sensors and applied forces."""

@@ -1,6 +1,7 @@
 """One physics step by the model's integrator, in fewer and cheaper kernels than MJX's own."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +48,7 @@ def _flat_rk4(
     """For hinges and slides alone. Its four stages are one loop, and so compile once."""
     start, dt = jnp.stack([data.qpos, data.qvel]), model.opt.timestep
 
-    def stage(rates: jax.Array, reach: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    def stage(rates: jax.Array, reach: jax.Array) -> tuple[jax.Array, Any]:
         qpos, qvel = start + reach * dt * rates
         there = forward(model, data.replace(qpos=qpos, qvel=qvel))
         rates = jnp.stack([qvel, there.qacc])

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.physics.engine import Engine, ModelParams
+from jaxenv.physics.engine import Engine, ModelParams, full_precision
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx_heightfield import exact_heightfields
 from jaxenv.physics.mjx_import import mjx
@@ -24,8 +24,7 @@ from jaxenv.physics.state import INTEGRATED, Physics
 
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
-    # GPUs and TPUs multiply float32 matrices at reduced precision unless told otherwise.
-    with jax.default_matmul_precision("highest"), exact_heightfields():
+    with full_precision(), exact_heightfields():
         yield
 
 
@@ -82,7 +81,7 @@ class MjxReader(Engine):
 
     @property
     def _nominal(self) -> Nominal:
-        return _nominal(self._adapted, self.scene.model)
+        return _nominal(self._adapted, self.scene.model, jax.enable_x64.value)
 
     def _positions(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         nominal = self._nominal
@@ -110,5 +109,6 @@ class MjxReader(Engine):
 
 
 @functools.lru_cache(maxsize=16)
-def _nominal(adapt: Callable[[mujoco.MjModel], mujoco.MjModel], model: mujoco.MjModel) -> Nominal:
+def _nominal(adapt: Callable[..., mujoco.MjModel], model: mujoco.MjModel, _is_x64: bool) -> Nominal:
+    """One for each precision: JAX remembers the type that it first gave a NumPy array."""
     return Nominal(adapt(model))

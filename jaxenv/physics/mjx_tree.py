@@ -11,7 +11,7 @@ import numpy as np
 from jaxenv.physics.mjx_import import mjx, mjx_math
 
 FREE, BALL, SLIDE, HINGE = range(4)  # MuJoCo's joint types
-_UPPER = np.array([0, 1, 2, 0, 0, 1]), np.array([0, 1, 2, 1, 2, 2])  # the order of `cinert`
+_UPPER = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)  # the order of `cinert`
 
 
 def subtrees(model: mujoco.MjModel) -> np.ndarray:
@@ -53,7 +53,7 @@ class Tree:
         centres = self._subtrees @ (mass * data.xipos) / jnp.maximum(total, mujoco.mjMINVAL)
         centres = jnp.where(total < mujoco.mjMINVAL, data.xipos, centres)
         origins = centres[model.body_rootid]
-        lever, (i, j) = data.xipos - origins, _UPPER
+        lever, (i, j) = data.xipos - origins, np.array(_UPPER)
         turned = summed(data.ximat[:, i] * data.ximat[:, j] * model.body_inertia[:, None])
         shifted = summed(lever**2)[:, None] * (i == j) - lever[:, i] * lever[:, j]
         cinert = jnp.hstack([turned + mass * shifted, mass * lever, mass])

@@ -19,7 +19,7 @@ from jaxenv.core.registry import make
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import is_key, structure
-from jaxenv.physics import ENGINES
+from jaxenv.physics.engine import ALL_ENGINES, ENGINES
 from jaxenv.physics.names import check_names
 from jaxenv.testing.bench import (
     NUM_ENVS,
@@ -41,7 +41,7 @@ _SOME = np.arange(NUM_ENVS) % 3 == 0
 def check_task(
     task: str | Task | Env,
     *,
-    engines: Sequence[str] = ("mujoco", "mjx"),
+    engines: Sequence[str] = ENGINES,
     tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> None:
@@ -57,7 +57,7 @@ def check_task(
     """
     if isinstance(engines, str) or not engines:
         raise ValueError(f"engines must be a sequence of names such as {ENGINES}.")
-    check_names("engine", engines, ENGINES)
+    check_names("engine", engines, ALL_ENGINES)
     env = task if isinstance(task, Env) else make(task, engine=engines[0])
     for engine, _, fault in outcomes(env, engines, tolerance, seed):
         if fault is not None:

@@ -65,9 +65,9 @@ def check_fits(
     if needed > room:
         step = unit * devices
         fitting = int(count * _SHARE_TO_SUGGEST * room / most / step) * step
-        remedy = f"{name}={fitting:,} would fit" if fitting else f"Not even {name}={step} fits"
+        remedy = f"{name}={fitting:_} would fit" if fitting else f"Not even {name}={step} fits"
         raise MemoryError(
-            f"{name}={count:,} needs at least {needed / 2**30:,.1f} GiB on a device, which has "
+            f"{name}={count:_} needs at least {needed / 2**30:,.1f} GiB on a device, which has "
             f"{room / 2**30:,.1f}. {remedy}{other_remedy}."
         )
 
