@@ -145,3 +145,12 @@ def test_two_processes_learn_as_one_and_resume_after_a_kill_and_a_ctrl_c(job):
 
     alone = jaxenv.resume("run", devices=1, total_steps=total + 1024, progress=False)
     assert alone.metrics[-1]["eval/length"] > 90
+
+
+def test_distributed_outside_a_job_says_how_to_start_one():
+    env = {k: x for k, x in _devices(1).items() if not k.startswith(("SLURM", "OMPI", "KUBE"))}
+    command = [sys.executable, "-m", "jaxenv", "train", "cartpole-classic", "--distributed"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, list(Path().iterdir())) == (1, [])
+    assert "srun" in line

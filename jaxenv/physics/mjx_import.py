@@ -1,9 +1,13 @@
-"""MJX, imported without the lines that it prints when Warp is not installed."""
+"""MJX, without the lines that it prints when Warp is not installed, and with two small mends."""
 
 import contextlib
 import io
 import sys
+import types
+from typing import Any
+from unittest import mock
 
+import jax.numpy as jnp
 import numpy as np
 
 with contextlib.redirect_stdout(io.StringIO()):
@@ -17,6 +21,7 @@ __all__ = [
     "collision_convex",
     "collision_driver",
     "deriv_smooth_vel",
+    "exact_hulls",
     "mjx",
     "mjx_math",
     "rungekutta4",
@@ -29,3 +34,9 @@ def rungekutta4(model: mjx.Model, data: mjx.Data) -> mjx.Data:
     constants = vars(sys.modules[mjx.rungekutta4.__module__])
     constants.update({name: x.copy() for name, x in constants.items() if isinstance(x, np.ndarray)})
     return mjx.rungekutta4(model, data)
+
+
+def exact_hulls() -> contextlib.AbstractContextManager[Any]:
+    """A context for tracing. MJX's boxes and meshes ask for TF32, which errs by 1 mm at 1 m."""
+    changes = {"dot": lambda a, b, **_: jnp.dot(a, b, precision="highest")}
+    return mock.patch.object(collision_convex, "jp", types.SimpleNamespace(**vars(jnp) | changes))

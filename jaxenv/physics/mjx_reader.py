@@ -14,7 +14,7 @@ import numpy as np
 from jaxenv.physics.engine import Engine, ModelParams, full_precision
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx_heightfield import exact_heightfields
-from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx_import import exact_hulls, mjx
 from jaxenv.physics.mjx_kinematics import Kinematics
 from jaxenv.physics.mjx_tree import Tree
 from jaxenv.physics.poses import Poses, pose_shapes
@@ -24,7 +24,7 @@ from jaxenv.physics.state import INTEGRATED, Physics
 
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
-    with full_precision(), exact_heightfields():
+    with full_precision(), exact_heightfields(), exact_hulls():
         yield
 
 
@@ -81,7 +81,7 @@ class MjxReader(Engine):
 
     @property
     def _nominal(self) -> Nominal:
-        return _nominal(self._adapted, self.scene.model, jax.enable_x64.value)
+        return _nominal(self._adapted, self.scene.model)
 
     def _positions(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         nominal = self._nominal
@@ -109,6 +109,5 @@ class MjxReader(Engine):
 
 
 @functools.lru_cache(maxsize=16)
-def _nominal(adapt: Callable[..., mujoco.MjModel], model: mujoco.MjModel, _is_x64: bool) -> Nominal:
-    """One for each precision: JAX remembers the type that it first gave a NumPy array."""
+def _nominal(adapt: Callable[[mujoco.MjModel], mujoco.MjModel], model: mujoco.MjModel) -> Nominal:
     return Nominal(adapt(model))

@@ -46,10 +46,9 @@ def _leaf(arrays: Mapping[str, Any], name: str, model: Any, label: str) -> jax.A
             f"{label}: the field {name} is {array.dtype} of shape {array.shape}, not "
             f"{stored.dtype} of {stored.shape}."
         )
-    if (
-        isinstance(sharding := getattr(model, "sharding", None), NamedSharding)
-        and sharding.mesh.size > 1
-    ):
+    sharding = getattr(model, "sharding", None)
+    leaf: jax.Array
+    if isinstance(sharding, NamedSharding) and sharding.mesh.size > 1:
         leaf = jax.make_array_from_callback(
             array.shape, sharding, lambda part: np.array(array[part], stored.dtype)
         )
