@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -109,3 +110,23 @@ def test_the_main_job_learns_with_no_ffmpeg_opengl_or_display():
     run = jaxenv.load_run(folder, checkpoint="latest")
     assert run.metrics[-1]["eval/return"] >= 800
     assert len(decode(folder / "videos" / f"eval_step{run.step:012d}_env15.mp4")[0]) == 335
+
+
+@pytest.mark.parametrize(
+    ("settings", "folders"),
+    [
+        ({}, {"cache/jaxenv/xla"}),
+        ({"JAX_COMPILATION_CACHE_DIR": "mine"}, {"mine"}),
+        ({"JAX_ENABLE_COMPILATION_CACHE": "false"}, set()),
+    ],
+)
+def test_compiled_programs_are_kept_unless_the_user_says_otherwise(settings, folders):
+    env = os.environ | {
+        "XDG_CACHE_HOME": str(Path("cache").absolute()),
+        "JAX_ENABLE_COMPILATION_CACHE": "true",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    script = "from jaxenv.cli import main; import jax; main(['list']); jax.numpy.ones(3).sum()"
+    done = subprocess.run([sys.executable, "-c", script], env=env | settings, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert {str(x.parent) for x in Path().rglob("*-cache")} == folders

@@ -55,11 +55,11 @@ class MujocoEngine(Engine):
     ) -> dict[str, jax.Array]:
         """The integrated fields after `steps` steps, and the `MjData` fields of these shapes."""
         model, state = self.scene.model, {name: getattr(physics, name) for name in INTEGRATED}
-        params = self.scene.whole_params(params)
         shapes = {name: array.shape for name, array in state.items()} | derived
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
         inputs = jnp.hstack([*state.values(), jnp.zeros(model.nu) if ctrl is None else ctrl])
-        simulation = Simulation(model, steps, tuple(params), tuple(derived))
+        varied = tuple((name, value.shape) for name, value in params.items())
+        simulation = Simulation(model, steps, varied, tuple(derived))
         call = jax.custom_jvp(
             _host_call(simulation, jax.ShapeDtypeStruct((ends[-1],), inputs.dtype))
         )

@@ -19,6 +19,8 @@ from mujoco.batch import Batch, SimulationError
 _LOCK = threading.Lock()
 _POSITION_AND_VELOCITY = mujoco.mjtStage.mjSTAGE_VEL.value
 
+Params = tuple[tuple[str, tuple[int, ...]], ...]
+
 
 @dataclasses.dataclass(frozen=True)
 class Simulation:
@@ -27,13 +29,14 @@ class Simulation:
     Attributes:
         model: the nominal model.
         steps: may be 0.
-        params: the `MjModel` fields that differ between simulations.
+        params: the `MjModel` fields that differ between simulations, with the shape of the
+            leading part of each that does.
         derived: the `MjData` fields to return beside the state.
     """
 
     model: mujoco.MjModel
     steps: int
-    params: tuple[str, ...] = ()
+    params: Params = ()
     derived: tuple[str, ...] = ()
 
     def run(
@@ -67,14 +70,15 @@ def settle(model: mujoco.MjModel, qpos: np.ndarray, steps: int) -> tuple[np.ndar
 
 class _Simulator:
     def __init__(
-        self, model: mujoco.MjModel, size: int, params: tuple[str, ...], derived: tuple[str, ...]
+        self, model: mujoco.MjModel, size: int, params: Params, derived: tuple[str, ...]
     ) -> None:
         self._batch = batch = Batch(model, size, nthread=min(size, _usable_cores()))
         integrated = _integrated_size(model)
         # A state row begins with the time and the inputs. Nothing else in it ever changes.
         self._time, self._inputs = batch.state[:, 0], batch.state[:, 1 : 1 + integrated + model.nu]
-        self._outputs = _columns([self._inputs[:, :integrated], *map(batch.bind, derived)])
-        self._params = _columns([batch.expand(name) for name in params])
+        outputs = self._inputs[:, :integrated], *map(batch.bind, derived)
+        self._outputs = _columns([x.reshape(size, x[0].size) for x in outputs])
+        self._params = _columns([batch.expand(x)[:, *map(slice, shape)] for x, shape in params])
         self._constants_from: np.ndarray | None = None  # the params that set_const last saw
 
     def run(
@@ -103,14 +107,14 @@ class _Simulator:
         """Derives constants again in the rows that changed. Returns those in which that fails."""
         if self._constants_from is None:
             self._constants_from = np.full_like(params, np.nan)
-        differs = params[chosen] != self._constants_from[chosen]
+        differs = (params[chosen] != self._constants_from[chosen]).any(axis=1)
         if not differs.any():
             return []
-        stale = np.arange(len(params))[chosen][differs.any(axis=1)]
+        stale = np.arange(len(params))[chosen][differs]
         is_finite = np.isfinite(params[stale]).all(axis=1)
         ids = stale[is_finite]
         for columns, values in self._params:
-            values[ids] = params[ids, columns]
+            values[ids] = params[ids, columns].reshape(len(ids), *values.shape[1:])
         failed = stale[~is_finite].tolist() + _failures(self._batch.set_const, ids)
         self._constants_from[ids] = params[ids]
         self._constants_from[failed] = np.nan
@@ -130,10 +134,9 @@ _simulator = functools.lru_cache(maxsize=8)(_Simulator)
 
 
 def _columns(fields: list[np.ndarray]) -> list[tuple[slice, np.ndarray]]:
-    """A flat view of each field's rows, with its place when the fields lie side by side."""
-    views = [field.reshape(len(field), field[0].size) for field in fields]
-    ends = np.cumsum([view.shape[1] for view in views]).tolist()
-    return [(slice(end - x.shape[1], end), x) for end, x in zip(ends, views, strict=True)]
+    """Each field, after its place in a row in which the fields lie flat and side by side."""
+    ends = np.cumsum([field[0].size for field in fields]).tolist()
+    return [(slice(end - x[0].size, end), x) for end, x in zip(ends, fields, strict=True)]
 
 
 def _integrated_size(model: mujoco.MjModel) -> int:
