@@ -8,6 +8,7 @@ they take turns. The folder gets results.json, table.md and speed.png, which gro
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import statistics
@@ -17,6 +18,7 @@ import tempfile
 import time
 import venv
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,9 +29,7 @@ from speed_report import write_report
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 
-import jax
-from common import machine
-
+HERE = Path(__file__).resolve().parent
 FORMAT_VERSION = 1
 TASKS = {
     "cartpole-balance": "CartpoleBalance",
@@ -62,11 +62,25 @@ CONTENDERS = {
 }
 
 
+class Host(NamedTuple):
+    platform: str
+    description: str
+
+
+@functools.cache
+def host() -> Host:
+    """Asked in another process, since a TPU belongs to the first one that opens it."""
+    script = "import common, jax; print(jax.default_backend(), common.machine())"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=HERE, text=True)
+    return Host(*printed.strip().split(maxsplit=1))
+
+
 def python_for(script: str, peers: Path) -> str:
-    """A peer's own Python, which has this one's JAX and MuJoCo."""
-    extra = {"cpu": "", "gpu": "[cuda]", "tpu": "[tpu]"}[jax.default_backend()]
+    """A peer's own Python. Playground's has this one's JAX and MuJoCo."""
+    extra = {"cpu": "", "gpu": "[cuda]", "tpu": "[tpu]"}[host().platform]
+    same = [f"jax{extra}=={version('jax')}", f"mujoco-mjx[warp]=={version('mujoco-mjx')}"]
     needs = {
-        "playground": ["playground==0.2.0", f"jax{extra}=={jax.__version__}", "mujoco-mjx[warp]"],
+        "playground": ["playground==0.2.0", *same],
         "envpool": ["envpool==1.2.7"],
     }.get(script)
     if needs is None:
@@ -90,7 +104,7 @@ class Worker:
         self.row |= {"envs": envs, "turns": []}
         self.seconds = 0.0
         job = {"task": pattern.format(ours=task, theirs=TASKS[task]), "engine": engine}
-        path = Path(__file__).resolve().parent / "contenders" / f"with_{script}.py"
+        path = HERE / "contenders" / f"with_{script}.py"
         command = [python, path, json.dumps(job | {"envs": envs, "steps": steps})]
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
@@ -99,6 +113,8 @@ class Worker:
             command, cwd=self._folder.name, text=True, bufsize=1, **pipes
         )
         self.row |= self._answer()
+        if (platform := self.row.get("platform", host().platform)) != host().platform:
+            self.row["error"] = f"Its JAX fell back to the {platform}."
 
     def take_turn(self) -> None:
         with contextlib.suppress(BrokenPipeError):
@@ -126,6 +142,8 @@ class Worker:
 
 def race(entries: list[tuple[str, str, str, int, int]], seconds: float) -> list[dict[str, Any]]:
     """They get ready one after another, so that each compiles on a quiet machine."""
+    if host().platform == "tpu" and len(entries) > 1:  # they cannot share it
+        return [row for entry in entries for row in race([entry], seconds)]
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(contextlib.closing(Worker(*entry))) for entry in entries]
         for _ in range(MOST_TURNS):
@@ -137,7 +155,7 @@ def race(entries: list[tuple[str, str, str, int, int]], seconds: float) -> list[
 
 def steps_for(envs: int) -> int:
     """Enough for one call to hide its own overhead."""
-    return min(200, max(2, 4096 // envs)) if jax.default_backend() == "cpu" else 100
+    return min(200, max(2, 4096 // envs)) if host().platform == "cpu" else 100
 
 
 def races(options: argparse.Namespace) -> Iterator[tuple[str, list[Any]]]:
@@ -154,7 +172,7 @@ def races(options: argparse.Namespace) -> Iterator[tuple[str, list[Any]]]:
 
 
 def main() -> None:
-    platform = jax.default_backend()
+    platform = host().platform
     batches = [1, 16, 256, 4096] + [16_384, 65_536] * (platform != "cpu")
     names = [name for name in CONTENDERS if platform == "gpu" or "warp" not in name]
     parser = argparse.ArgumentParser(
@@ -173,7 +191,7 @@ def main() -> None:
         parser.error(f"{options.out} exists: choose a new folder")
 
     results: dict[str, Any] = {"format_version": FORMAT_VERSION, "sweep": [], "scaling": []}
-    results["machine"] = f"{machine()}; {psutil.virtual_memory().total / 2**30:.0f} GiB"
+    results["machine"] = f"{host().description}; {psutil.virtual_memory().total / 2**30:.0f} GiB"
     for kind, entries in races(options):
         for row in race(entries, options.seconds):
             results[kind].append(row)

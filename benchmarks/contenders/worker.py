@@ -77,7 +77,8 @@ def serve(prepare: Callable[[Job], Ready]) -> None:
 
     with contextlib.redirect_stdout(sys.stderr):
         ready = prepare(job)
-        answer(**ready.facts, versions=_versions())
+        used = {"platform": sys.modules["jax"].default_backend()} if "jax" in sys.modules else {}
+        answer(**ready.facts, **used, versions=_versions())
         steps = job.steps * ready.facts.get("envs", job.envs)
         for _ in sys.stdin:
             began, calls = time.perf_counter(), 0
