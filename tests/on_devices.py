@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import KEY, QUIET, TINY, Puck, assert_same, decode, small
+from toys import KEY, QUIET, TINY, Puck, assert_same, batch_reset, decode, idle, small
 
 import jaxenv
 from jaxenv.learn import algorithms
@@ -64,6 +64,16 @@ def test_a_mesh_of_the_users_own_serves_inside_their_jit(engine):
         found = jax.jit(lambda: rewards(jax.random.key(0), mesh))()
     assert len(found.devices()) == 4
     np.testing.assert_allclose(np.asarray(found), rewards(KEY), atol=1e-6)
+
+
+@on_mujoco
+def test_a_mesh_with_explicit_axes_takes_a_whole_state_and_a_run(engine):
+    env, mesh = jaxenv.autoreset(jaxenv.make(Homing())), jax.make_mesh((4,), ("x",))
+    options = {"num_steps": 5, "state": batch_reset(env, 8)}
+    found, expected = (jaxenv.rollout(env, idle, KEY, devices=x, **options) for x in (mesh, None))
+    assert_same(found, expected, atol=1e-6)
+    jaxenv.train(env, small("ppo"), total_steps=512, out="run", devices=mesh, **QUIET)
+    assert jaxenv.resume("run", total_steps=1024, env=env, devices=mesh).step == 1024
 
 
 @on_mujoco

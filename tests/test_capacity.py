@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import pytest
 from toys import KEY, Puck, idle, small
 
@@ -44,6 +46,8 @@ def test_the_suggested_count_is_accepted(call, monkeypatch):
     "config",
     [
         {"algorithm": {"name": "sac", "buffer_size": 1e13}},
+        {"algorithm": {"name": "sac", "batch_size": 2**28}},
+        {"algorithm": {"name": "grpo", "batch_size": 2**31 - 1}},
         {"algorithm": {"name": "grpo", "num_envs": 2**30}},
         {"eval_episodes": 2**31 - 1},
     ],
@@ -54,6 +58,30 @@ def test_the_command_refuses_in_one_line_and_makes_no_folder(config, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert _suggested(line) > 1000
     assert not Path("runs").exists()
+
+
+def test_the_compiler_is_asked_about_what_shapes_do_not_show(monkeypatch):
+    def hungry(obs, key):
+        return jnp.sort(jax.random.normal(key, (2**14,)))[:1]
+
+    monkeypatch.setattr(capacity, "_host_bytes", lambda: 2**24)
+    env, sizes = jaxenv.make(Puck()), {"num_envs": 2048, "num_steps": 2}
+    jaxenv.rollout(env, idle, KEY, **sizes)
+    with pytest.raises(MemoryError, match="num_envs=2_048") as refusal:
+        jaxenv.rollout(env, hungry, KEY, **sizes)
+    assert _suggested(refusal.value) * 4 * 2**14 < 2**24
+
+
+def test_a_rollout_inside_a_program_may_drop_what_would_not_fit(monkeypatch):
+    monkeypatch.setattr(capacity, "_host_bytes", lambda: 2**20)
+    env = jaxenv.autoreset(jaxenv.make(Puck()))
+
+    def ends():
+        return jaxenv.rollout(env, idle, KEY, num_envs=256, num_steps=200)[1].done.sum()
+
+    with pytest.raises(MemoryError):
+        ends()
+    assert jax.jit(ends)() >= 256
 
 
 GROWTH = """

@@ -123,7 +123,7 @@ def test_two_processes_learn_as_one_and_resume_after_a_kill_and_a_ctrl_c(job):
     first, second = job(*train, "--resume", "run")
     _wait_for_a_checkpoint([first, second], after=step)
     second.send_signal(signal.SIGINT)
-    assert "To go on" in first.communicate(timeout=90)[1]
+    assert "--resume run --distributed" in first.communicate(timeout=90)[1]
     assert "step" not in second.communicate(timeout=90)[1]
     assert first.returncode == second.returncode == 130
 
@@ -145,6 +145,30 @@ def test_two_processes_learn_as_one_and_resume_after_a_kill_and_a_ctrl_c(job):
 
     alone = jaxenv.resume("run", devices=1, total_steps=total + 1024, progress=False)
     assert alone.metrics[-1]["eval/length"] > 90
+
+
+STUCK = """
+import pathlib, time, jax, jaxenv
+
+class Stuck(type(jaxenv.make("cartpole-classic").task)):
+    def scene(self):
+        pathlib.Path(f"joined{jax.process_index()}").touch()
+        time.sleep(600)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+def test_a_process_that_is_told_to_stop_does_not_wait_for_the_other(job, sent, status):
+    Path("stuck.py").write_text(STUCK)
+    _, second = job("-m", "jaxenv", "train", "stuck.py:Stuck", "--distributed", devices=1)
+    deadline = time.monotonic() + 120
+    while not Path("joined1").exists():
+        assert second.poll() is None, second.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    second.send_signal(sent)
+    assert second.wait(timeout=90) == status
 
 
 def test_distributed_outside_a_job_says_how_to_start_one():

@@ -7,7 +7,7 @@ import pytest
 from toys import KEY, assert_same
 
 import jaxenv
-from jaxenv.physics.linear import by_cholesky, by_elimination
+from jaxenv.physics.linear import by_cholesky, solve_definite
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -79,8 +79,8 @@ def test_a_machine_moves_as_in_plain_mujoco(options, more, x64):
     assert_same((state.physics.qpos, state.physics.qvel), (data.qpos, data.qvel), atol=1e-6)
 
 
-@pytest.mark.parametrize("solve", [by_cholesky, by_elimination])
-@pytest.mark.parametrize(("size", "columns"), [(1, ()), (7, ()), (30, (4,))])
+@pytest.mark.parametrize("solve", [by_cholesky, solve_definite])
+@pytest.mark.parametrize(("size", "columns"), [(1, ()), (7, ()), (30, (4,)), (60, ())])
 def test_definite_systems_are_solved_under_nested_vmap(solve, size, columns, x64):
     rng = np.random.default_rng(size)
     root, right = rng.normal(size=(3, size, size + 2)), rng.normal(size=(2, size, *columns))

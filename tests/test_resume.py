@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import orbax.checkpoint
 import pytest
-from toys import QUIET, TINY, assert_same, decode, small
+from toys import QUIET, TINY, Puck, assert_same, decode, small
 
 import jaxenv
 from jaxenv.cli import main
@@ -171,3 +171,10 @@ def test_a_run_whose_learner_was_deleted_is_refused_and_not_begun_anew():
     with pytest.raises(FileNotFoundError, match="start_from"):
         jaxenv.resume("run")
     assert log("run") == log(DATA / "run-v1")
+
+
+def test_a_run_resumes_with_more_room_for_warps_contacts(no_curves, quick_compiles):
+    env = jaxenv.make(Puck(warp_contacts=12))
+    jaxenv.train(env, small("ppo"), total_steps=512, out="run", **QUIET)
+    run = jaxenv.resume("run", task=Puck(warp_contacts=24), progress=False)
+    assert run.env.task.warp_contacts == run.config["options"]["warp_contacts"] == 24

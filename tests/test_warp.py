@@ -1,6 +1,7 @@
 """The `warp` engine against the other two, on whichever device Warp has."""
 
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,24 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "warp", None)
     assert main(["train", "pendulum-swingup", "--engine", "warp"]) == 1
     assert "pip install 'jaxenv[warp]'" in capsys.readouterr().err
+    assert main(["check", "pendulum-swingup", "--engine", "warp"]) == 1
+    assert "pip install 'jaxenv[warp]'" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("option", "verdict"),
+    [
+        ("", "It can run"),
+        ('solver="PGS"', "Warp cannot run"),
+        ('integrator="implicitfast" density="1"', "MJX, which"),
+    ],
+)
+def test_check_says_whether_warp_can_run_a_model(option, verdict, capsys):
+    body = '<worldbody><body><joint/><geom size="1"/></body></worldbody>'
+    Path("model.xml").write_text(f"<mujoco><option {option}/>{body}</mujoco>")
+    assert main(["check", "model.xml", "--engine", "warp"]) == bool(option)
+    assert verdict in capsys.readouterr().out
 
 
 @pytest.mark.slow

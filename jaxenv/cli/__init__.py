@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from jaxenv.cli.arguments import parser
-from jaxenv.cli.process import keep_compiled_programs, leave_job
+from jaxenv.cli.process import keep_compiled_programs, leave_job, leave_job_soon
 from jaxenv.cli.task_files import place_in_task_file
 
 _USER_ERRORS = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError, MemoryError)
@@ -19,10 +19,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.pop("command")(**arguments)
     except KeyboardInterrupt:
         print("jaxenv: interrupted.", file=sys.stderr)
+        leave_job_soon(130)
         return 130
     except Exception as error:
         place = place_in_task_file(error)
         if os.environ.get("JAXENV_DEBUG") == "1" or not (place or isinstance(error, _USER_ERRORS)):
+            leave_job_soon(1)
             raise
         message = f"{place}: {type(error).__name__}: {error}" if place else str(error)
         print(f"jaxenv: error: {' '.join(message.split())}", file=sys.stderr)

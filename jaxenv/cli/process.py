@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax
 
 _MOST_CACHED_BYTES = 2**30
 _SECONDS_TO_MISS_A_PROCESS = 30
+_SECONDS_TO_LEAVE_TOGETHER = 10
 
 
 def keep_compiled_programs() -> None:
@@ -28,6 +30,7 @@ def keep_compiled_programs() -> None:
 
 
 def join_job() -> None:
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     try:
         jax.distributed.initialize(heartbeat_timeout_seconds=_SECONDS_TO_MISS_A_PROCESS)
     except ValueError as error:
@@ -43,3 +46,11 @@ def leave_job(status: int) -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
+
+
+def leave_job_soon(status: int) -> None:
+    """Allows a usual exit, which only works if the other processes are leaving too."""
+    if jax.distributed.is_initialized():
+        timer = threading.Timer(_SECONDS_TO_LEAVE_TOGETHER, leave_job, [status])
+        timer.daemon = True
+        timer.start()

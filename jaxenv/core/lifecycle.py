@@ -125,6 +125,7 @@ def faults(task: Task, engine: Engine, state: State, action: jax.Array) -> dict[
     return found
 
 
+@full_precision()
 def step(
     task: Task, engine: Engine, state: State, action: jax.Array, has_time_limit: bool = True
 ) -> State:

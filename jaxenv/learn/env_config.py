@@ -74,6 +74,8 @@ def env_of_run(
         raise ValueError(f"The run's task is {config['task']}, not {name}. Give that one.")
     if env is None:
         env = make_env(config, engine, task)
+        if task is not None and task.warp_contacts is not None:
+            env = env.replace(warp_contacts=task.warp_contacts)
     elif engine is not None:
         env = env.replace(engine=engine)
     mine = describe(env)

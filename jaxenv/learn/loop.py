@@ -52,7 +52,8 @@ def learn(
                 shown.tell("Saving a checkpoint. Another Ctrl-C stops at once.")
                 flush = {"log": True, "checkpoint": True, "train_video": bool(plan.train_video)}
                 keeper.keep(dataclasses.replace(due, **flush), learner, step)
-                shown.tell(f"To go on: jaxenv train --resume {shlex.quote(str(folder))}")
+                flag = "" if plan.team.is_alone else " --distributed"
+                shown.tell(f"To go on: jaxenv train --resume {shlex.quote(str(folder))}{flag}")
                 break
             if due.checkpoint or is_checkpoint_owed:  # the last good one stays while trouble lasts
                 is_checkpoint_owed = bool(report.is_skipped) and not is_last

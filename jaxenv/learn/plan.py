@@ -16,12 +16,13 @@ from jaxenv.files import PathLike
 from jaxenv.learn import algorithms
 from jaxenv.learn.agents import Learner
 from jaxenv.learn.experience import TRACED_ENVS
+from jaxenv.learn.memory import check_samples_fit, learning_bytes
 from jaxenv.learn.schedules import Schedules
 from jaxenv.learn.settings import Algorithm
 from jaxenv.learn.team import Team
 from jaxenv.learn.videos import Videos
 from jaxenv.render.film import Clip, Film
-from jaxenv.transforms.capacity import capacity, check_fits, nbytes
+from jaxenv.transforms.capacity import check_fits
 from jaxenv.transforms.shards import Devices, mesh_of, size_of
 
 
@@ -148,16 +149,7 @@ class Plan:
 
     def _check_memory(self) -> None:
         algorithm, env, mesh = self.algorithm, self.env, self.mesh
-        spec = env.observation_spec
-        read = {algorithm.actor_obs, getattr(algorithm, "critic_obs", algorithm.actor_obs)}
-        step_bytes = nbytes([spec[name] for name in read]) + 4 * env.action_size
-        stored = 2 * step_bytes * getattr(algorithm, "buffer_size", 0) / size_of(mesh)
-        if stored > (room := capacity(mesh)):
-            raise MemoryError(
-                f"buffer_size={algorithm.buffer_size:_} needs at least {stored / 2**30:,.1f} GiB "
-                f"on a device, which has {room / 2**30:,.1f}. "
-                f"buffer_size={int(algorithm.buffer_size * room / stored / 4):_} would fit."
-            )
+        check_samples_fit(algorithm, env, mesh)
         check_fits(
             env,
             "num_envs",
@@ -165,7 +157,7 @@ class Plan:
             lambda: algorithms.update.lower(
                 algorithm, self.schedules.env_at(0), self.blank_learner(), np.float32(0), mesh
             ),
-            kept_bytes=lambda _: algorithm.unroll * (step_bytes + 4 * sum(algorithm.hidden)),
+            kept_bytes=lambda _: algorithm.unroll * learning_bytes(algorithm, env),
             mesh=mesh,
             unit=algorithms.envs_that_go_together(algorithm),
             other_remedy=". A shorter unroll takes less",

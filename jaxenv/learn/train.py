@@ -111,7 +111,9 @@ def resume(
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
-    """Goes on with a run from its last checkpoint; on a CPU, bit for bit as if it had not stopped.
+    """Goes on with a run from its last checkpoint.
+
+    On a CPU, with the same `devices`, it does so bit for bit as if it had not stopped.
 
     Args:
         folder: the run folder, wherever it now is.

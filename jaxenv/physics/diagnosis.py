@@ -11,6 +11,7 @@ import numpy as np
 from jaxenv.physics.mjx_import import collision_driver, mjx
 from jaxenv.physics.mjx_model import SOLVER_CAPS, solver_model
 from jaxenv.physics.scene import hidden_state
+from jaxenv.physics.warp_engine import WarpEngine
 
 _MESH, _HFIELD = mujoco.mjtGeom.mjGEOM_MESH.value, mujoco.mjtGeom.mjGEOM_HFIELD.value
 # The limits on hulls are those that MJX's manual advises.
@@ -50,7 +51,7 @@ def diagnose(model: mujoco.MjModel, engines: Iterable[str]) -> list[Finding]:
     lost = [(f"jaxenv does not carry the state of {x}", remedy) for x in hidden_state(model)]
     found = []
     for engine in engines:
-        fatal, slow = (_mjx if engine == "mjx" else _mujoco)(model)
+        fatal, slow = {"mujoco": _mujoco, "mjx": _mjx, "warp": _warp}[engine](model)
         found += [Finding(engine, True, *remark) for remark in (*lost, *fatal)]
         found += [Finding(engine, False, *remark) for remark in slow]
     return found
@@ -58,6 +59,10 @@ def diagnose(model: mujoco.MjModel, engines: Iterable[str]) -> list[Finding]:
 
 def _mujoco(model: mujoco.MjModel) -> tuple[Iterable[tuple[str, str]], _Remarks]:
     return (), _slow_anywhere(model)
+
+
+def _warp(model: mujoco.MjModel) -> tuple[Iterable[tuple[str, str]], _Remarks]:
+    return WarpEngine.obstacles(model), _slow_anywhere(model)
 
 
 def _mjx(model: mujoco.MjModel) -> tuple[Iterable[tuple[str, str]], _Remarks]:

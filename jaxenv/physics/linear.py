@@ -15,7 +15,7 @@ def solve_definite(matrix: jax.Array, right: jax.Array) -> jax.Array:
 
     def solve(_: Callable[..., jax.Array], right: jax.Array) -> jax.Array:
         # LAPACK takes one matrix at a time, and with JAX 0.10 two such calls at once can deadlock.
-        on_cpu = by_elimination if len(matrix) <= _MOST_ELIMINATED else by_cholesky
+        on_cpu = _by_elimination if len(matrix) <= _MOST_ELIMINATED else _in_turn
         return jax.lax.platform_dependent(matrix, right, cpu=on_cpu, default=by_cholesky)
 
     return jax.lax.custom_linear_solve(lambda x: matrix @ x, right, solve, symmetric=True)
@@ -25,7 +25,12 @@ def by_cholesky(matrix: jax.Array, right: jax.Array) -> jax.Array:
     return jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(matrix), right)
 
 
-def by_elimination(matrix: jax.Array, right: jax.Array) -> jax.Array:
+def _in_turn(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    """The factorisation waits for `right`, and so for the LAPACK calls that lead to it."""
+    return by_cholesky(matrix + 0 * right.ravel()[0], right)
+
+
+def _by_elimination(matrix: jax.Array, right: jax.Array) -> jax.Array:
     return called_once(_eliminated)(jnp.column_stack([matrix, right])).reshape(right.shape)
 
 

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -79,9 +79,14 @@ class MjxReader(Engine):
     def _adapted(model: mujoco.MjModel) -> mujoco.MjModel:
         """The scene's model as MJX is to have it."""
 
+    @classmethod
+    @functools.lru_cache(maxsize=16)
+    def _nominal_of(cls, model: mujoco.MjModel) -> Nominal:
+        return Nominal(cls._adapted(model))
+
     @property
     def _nominal(self) -> Nominal:
-        return _nominal(self._adapted, self.scene.model)
+        return self._nominal_of(self.scene.model)
 
     def _positions(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         nominal = self._nominal
@@ -106,8 +111,3 @@ class MjxReader(Engine):
     def _build(self, params: ModelParams) -> tuple[mjx.Model, mjx.Data]:
         model, data = jax.tree.map(jnp.asarray, (self._nominal.model, self._nominal.data))
         return model.replace(**self._model_fields(params)), data
-
-
-@functools.lru_cache(maxsize=16)
-def _nominal(adapt: Callable[[mujoco.MjModel], mujoco.MjModel], model: mujoco.MjModel) -> Nominal:
-    return Nominal(adapt(model))

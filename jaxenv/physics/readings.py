@@ -8,7 +8,7 @@ import mujoco
 from jaxenv.physics.names import check_name
 
 _FRAME = ("body", "site", "geom")
-# The sensors that both engines compute, with the kinds of part that each can read.
+# The sensors that every engine computes, with the kinds of part that each can read.
 _SENSORS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("framepos", "framequat", "framexaxis", "frameyaxis", "framezaxis"), _FRAME),
     **dict.fromkeys(("framelinvel", "frameangvel", "framelinacc", "frameangacc"), _FRAME),

@@ -37,21 +37,33 @@ class WarpEngine(MjxReader):
     name = "warp"
 
     def __init__(self, scene: Scene, substeps: int) -> None:
-        if util.find_spec("warp") is None:
-            raise ValueError("The engine 'warp' needs its extra: pip install 'jaxenv[warp]'.")
-        super().__init__(scene, substeps)
         model = scene.model
+        for cause, remedy in self.obstacles(model):
+            raise ValueError(f"{cause}. {remedy}.")
+        super().__init__(scene, substeps)
         is_set = "warp_contacts" in part_names(model, "numeric")
         self._contacts = (
             int(model.numeric("warp_contacts").data[0]) if is_set else _DEFAULT_CONTACTS
         )
-        try:
-            _warp_model(model), self._nominal
-        except NotImplementedError as error:
-            raise ValueError(f"Warp cannot run this scene: {error} Use engine='mujoco'.") from error
         step = jax.custom_jvp(self._trace_step)
         step.defjvp(_refuse_gradient)
         self._step = jax.jit(step)
+
+    @classmethod
+    def obstacles(cls, model: mujoco.MjModel) -> list[tuple[str, str]]:
+        """What keeps this engine from running `model`, and the remedy."""
+        if util.find_spec("warp") is None:
+            return [("The engine 'warp' needs its extra", "Run: pip install 'jaxenv[warp]'")]
+        loaders = {
+            "Warp cannot run this scene": _warp_model,
+            "MJX, which gives Warp's readings, cannot load this scene": cls._nominal_of,
+        }
+        for cause, load in loaders.items():
+            try:
+                load(model)
+            except NotImplementedError as error:
+                return [(f"{cause}: {str(error).rstrip('.')}", "Use engine='mujoco'")]
+        return []
 
     def step(
         self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array

@@ -46,7 +46,9 @@ def check_fits(
         unit: a suggested count gives each device a multiple of this.
         other_remedy: as in ", or fewer steps".
     """
-    state, devices = jax.eval_shape(env.reset, jax.random.key(0)), size_of(mesh)
+    if isinstance(key := jax.random.key(0), jax.core.Tracer):
+        return  # inside another program, from which XLA drops what is not used
+    state, devices = jax.eval_shape(env.reset, key), size_of(mesh)
     on_device, on_host = layers_of(env).engine.working_bytes
     least = (2 * nbytes(state) + on_device + kept_bytes(state)) * count / devices
     room = capacity(mesh)

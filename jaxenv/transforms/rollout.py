@@ -11,7 +11,7 @@ from jaxenv.core.state import Arrays, State
 from jaxenv.core.tree import Struct, conform
 from jaxenv.transforms.capacity import check_fits, nbytes
 from jaxenv.transforms.policy import Actors, Policy, Program, act, start_actors
-from jaxenv.transforms.shards import Devices, along, check_divides, mesh_of, on_each, size_of
+from jaxenv.transforms.shards import Devices, along, check_divides, mesh_of, on_each, size_of, split
 
 
 class Transitions(Struct):
@@ -126,7 +126,8 @@ def _rollout(
         return actors, transition(before, actors, action)
 
     by_env = along(mesh, 0)
-    return on_each(mesh, run, by_env, (by_env, along(mesh, 1)))(state, resume_memory)
+    inputs = split(mesh, (state, resume_memory))
+    return on_each(mesh, run, by_env, (by_env, along(mesh, 1)))(*inputs)
 
 
 def transition_bytes(state: State) -> int:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxenv.core.config import check_count
 from jaxenv.physics.engine import default_platform
@@ -53,6 +53,13 @@ def along(mesh: Mesh | None, axis: int | None) -> PartitionSpec:
     if mesh is None or axis is None:
         return PartitionSpec()
     return PartitionSpec(*[None] * axis, mesh.axis_names)
+
+
+def split(mesh: Mesh | None, tree: Any) -> Any:
+    """Batches as `on_each` takes them. Over axes that are not explicit, it splits them itself."""
+    if mesh is None or not mesh.explicit_axes:
+        return tree
+    return jax.sharding.reshard(tree, NamedSharding(mesh, PartitionSpec(mesh.explicit_axes)))
 
 
 def on_each(
