@@ -124,7 +124,7 @@ def test_grpo_stays_near_the_policy_that_it_starts_from_as_kl_weight_says():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ppo", "grpo"])
+@pytest.mark.parametrize("name", ["ppo", pytest.param("grpo", marks=pytest.mark.learning)])
 def test_a_policy_learns_from_pixels_alone(name):
     class Unseen(Guess):
         def observe(self, now, key):
@@ -280,6 +280,7 @@ def test_every_task_has_a_valid_preset(name, platform, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.learning
 @pytest.mark.runs_long
 def test_ppo_learns_on_mjx():
     run = jaxenv.train(jaxenv.make("cartpole-classic", engine="mjx"), **QUIET)

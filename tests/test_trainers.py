@@ -32,19 +32,32 @@ class Watched(Puck):
         return {"policy": policy, "critic": jnp.append(policy, now.buffers.lifetime)}
 
 
+def example_return(command):
+    script, *flags = command.split()
+    printed = subprocess.check_output([sys.executable, EXAMPLES / f"train_{script}", *flags])
+    return int(re.search(rb"Return: (\d+)", printed)[1])
+
+
+@pytest.mark.learning
 @pytest.mark.parametrize(
     "command", ["gymnasium.py", "skrl.py", "skrl.py --framework torch", "brax.py"]
 )
 def test_the_examples_learn(command):
-    script, *flags = command.split()
-    printed = subprocess.check_output([sys.executable, EXAMPLES / f"train_{script}", *flags])
-    assert int(re.search(rb"Return: (\d+)", printed)[1]) > 900
+    """RSL-RL's is left out: its return varies between CPUs, from 700 to 982."""
+    assert example_return(command) > 900
 
 
-def test_rsl_rls_example_makes_real_updates():
-    """How far it learns varies between CPUs, from 700 to 982."""
-    command = [sys.executable, EXAMPLES / "train_rsl_rl.py", "--iterations", "2"]
-    assert 0 < int(re.search(rb"Return: (\d+)", subprocess.check_output(command))[1]) <= 1000
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gymnasium.py --generations 1",
+        "rsl_rl.py --iterations 2",
+        "skrl.py --iterations 2",
+        "skrl.py --iterations 2 --framework torch",
+    ],
+)
+def test_the_examples_make_real_updates(command):
+    assert 0 < example_return(command) <= 1000
 
 
 def test_rsl_rl_times_out_only_where_nothing_failed():
