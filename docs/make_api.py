@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from jaxenv import Task
 from jaxenv.files import replace_text
 
 ROOT = Path(__file__).parent.parent
@@ -25,7 +26,7 @@ MODULES = (
 HEAD = """# API reference
 
 What is listed here is public. Each entry has the first paragraph of its docstring; `help()` and the
-linked source add each argument's meaning, shape and unit.
+linked source add each argument's meaning, shape and unit. Every task has the fields of `Task` too.
 `python docs/make_api.py` writes this page.
 """
 
@@ -71,7 +72,8 @@ def call(function: ast.FunctionDef) -> str:
 
 def field_names(path: Path, name: str) -> list[str]:
     found = getattr(importlib.import_module(".".join(path.with_suffix("").parts)), name)
-    return [field.name for field in dataclasses.fields(found) if field.name[0] != "_"]
+    common = () if found is Task or not issubclass(found, Task) else Task.__dataclass_fields__
+    return [x.name for x in dataclasses.fields(found) if x.name[0] != "_" and x.name not in common]
 
 
 def entry(path: Path, node: Definition) -> Iterator[str]:

@@ -21,9 +21,9 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 def test_a_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "warp", None)
     assert main(["train", "pendulum-swingup", "--engine", "warp"]) == 1
-    assert "pip install 'jaxenv[warp]'" in capsys.readouterr().err
+    assert "pip install 'mujoco-mjx[warp]'" in capsys.readouterr().err
     assert main(["check", "pendulum-swingup", "--engine", "warp"]) == 1
-    assert "pip install 'jaxenv[warp]'" in capsys.readouterr().out
+    assert "pip install 'mujoco-mjx[warp]'" in capsys.readouterr().out
 
 
 @pytest.mark.slow

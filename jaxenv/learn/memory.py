@@ -5,7 +5,8 @@ from typing import Any
 from jax.sharding import Mesh
 
 from jaxenv.core.env import Env
-from jaxenv.transforms.capacity import capacity, nbytes
+from jaxenv.learn.algorithms import name_of
+from jaxenv.transforms.capacity import capacity, nbytes, too_large
 from jaxenv.transforms.shards import size_of
 
 _SHARE_TO_SUGGEST = 1 / 8
@@ -19,21 +20,18 @@ def learning_bytes(algorithm: Any, env: Env) -> int:
 def check_samples_fit(algorithm: Any, env: Env, mesh: Mesh | None) -> None:
     """Raises MemoryError for the settings that count samples and not envs."""
     bytes_each = {}
-    if hasattr(algorithm, "buffer_size"):
+    if name_of(algorithm) == "sac":
         bytes_each["buffer_size"] = stored = 2 * _step_bytes(algorithm, env)
         drawn = algorithm.gradient_steps * stored  # all of an update's batches at once
         bytes_each["batch_size"] = drawn + learning_bytes(algorithm, env)
-    elif hasattr(algorithm, "batch_size"):
+    elif name_of(algorithm) == "grpo":
         bytes_each["batch_size"] = 4 * algorithm.gradient_steps + learning_bytes(algorithm, env)
     room, devices = capacity(mesh), size_of(mesh)
     for name, size in bytes_each.items():
         count = getattr(algorithm, name)
         if (needed := count * size / devices) > room:
             fitting = max(1, int(_SHARE_TO_SUGGEST * room / size)) * devices
-            raise MemoryError(
-                f"{name}={count:_} needs at least {needed / 2**30:,.1f} GiB on a device, which has "
-                f"{room / 2**30:,.1f}. {name}={fitting:_} would fit."
-            )
+            raise too_large(name, count, needed, room, f"{name}={fitting:_} would fit")
 
 
 def _step_bytes(algorithm: Any, env: Env) -> int:

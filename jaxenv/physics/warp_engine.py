@@ -38,8 +38,8 @@ class WarpEngine(MjxReader):
 
     def __init__(self, scene: Scene, substeps: int) -> None:
         model = scene.model
-        for cause, remedy in self.obstacles(model):
-            raise ValueError(f"{cause}. {remedy}.")
+        if obstacles := self.obstacles(model):
+            raise ValueError(" ".join(f"{cause}. {remedy}." for cause, remedy in obstacles))
         super().__init__(scene, substeps)
         is_set = "warp_contacts" in part_names(model, "numeric")
         self._contacts = (
@@ -53,7 +53,7 @@ class WarpEngine(MjxReader):
     def obstacles(cls, model: mujoco.MjModel) -> list[tuple[str, str]]:
         """What keeps this engine from running `model`, and the remedy."""
         if util.find_spec("warp") is None:
-            return [("The engine 'warp' needs its extra", "Run: pip install 'jaxenv[warp]'")]
+            return [("The engine 'warp' needs Warp", "Run: pip install 'mujoco-mjx[warp]'")]
         loaders = {
             "Warp cannot run this scene": _warp_model,
             "MJX, which gives Warp's readings, cannot load this scene": cls._nominal_of,

@@ -68,10 +68,14 @@ def check_fits(
         step = unit * devices
         fitting = int(count * _SHARE_TO_SUGGEST * room / most / step) * step
         remedy = f"{name}={fitting:_} would fit" if fitting else f"Not even {name}={step} fits"
-        raise MemoryError(
-            f"{name}={count:_} needs at least {needed / 2**30:,.1f} GiB on a device, which has "
-            f"{room / 2**30:,.1f}. {remedy}{other_remedy}."
-        )
+        raise too_large(name, count, needed, room, remedy + other_remedy)
+
+
+def too_large(name: str, count: int, needed: float, room: float, remedy: str) -> MemoryError:
+    return MemoryError(
+        f"{name}={count:_} needs at least {needed / 2**30:,.1f} GiB on a device, which has "
+        f"{room / 2**30:,.1f}. {remedy}."
+    )
 
 
 def capacity(mesh: Mesh | None = None) -> float:
