@@ -1,32 +1,38 @@
-"""Holding Ctrl-C back until work is in a state to be saved."""
+"""Holding Ctrl-C and SIGTERM back until work is in a state to be saved."""
 
 import contextlib
 import signal
 import threading
 from collections.abc import Iterator
 
+_DEFAULT_HANDLERS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+
 
 class _Hold(threading.Event):
-    """A signal handler that notes the first Ctrl-C, and raises on the second."""
+    """A signal handler that notes the first signal, and raises on a Ctrl-C after it."""
 
-    def __call__(self, *_: object) -> None:
-        if self.is_set():
+    is_terminated = False
+
+    def __call__(self, number: int, _frame: object) -> None:
+        self.is_terminated |= number == signal.SIGTERM
+        if self.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.set()
 
 
 @contextlib.contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """A first Ctrl-C sets the event, and is raised when the outermost such block ends."""
-    handler, hold = signal.getsignal(signal.SIGINT), _Hold()
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    if handler is not signal.default_int_handler or not is_main_thread:
+def deferred_interrupt(*others: signal.Signals) -> Iterator[threading.Event]:
+    """A first Ctrl-C sets the event, and takes effect when the outermost such block ends.
+
+    So does SIGTERM if it is among `others`. A signal with a handler of the user's is left alone.
+    """
+    hold, is_main_thread = _Hold(), threading.current_thread() is threading.main_thread()
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGINT, *others):
+            if is_main_thread and signal.getsignal(number) is _DEFAULT_HANDLERS[number]:
+                stack.callback(signal.signal, number, signal.signal(number, hold))
         yield hold
-        return
-    signal.signal(signal.SIGINT, hold)
-    try:
-        yield hold
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    if hold.is_terminated:
+        signal.raise_signal(signal.SIGTERM)
     if hold.is_set():
         raise KeyboardInterrupt

@@ -71,6 +71,28 @@ def test_ctrl_c_saves_a_checkpoint_and_the_episode_being_filmed(capsys):
     assert_same_run("run", "whole")
 
 
+TERMINATED = """
+import os, signal, jaxenv
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # as in a shell script's background job
+
+def terminate_twice(row):
+    if row["step"] == 512:
+        os.kill(os.getpid(), signal.SIGTERM)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+jaxenv.resume("run", total_steps=5120, callback=terminate_twice)
+"""
+
+
+def test_sigterm_saves_a_checkpoint_and_then_ends_the_process():
+    whole = train("ppo", 2, "whole", log_every_steps=512)
+    Path("run").mkdir()
+    shutil.copy(whole.folder / "config.json", "run")
+    assert subprocess.call([sys.executable, "-c", TERMINATED]) == -signal.SIGTERM
+    assert_same_run("run", "whole")
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
 def test_a_failing_callback_costs_no_progress():
     with pytest.raises(ZeroDivisionError):
         train("ppo", 10, "run", callback=lambda row: 1 / (row["step"] - 1024))

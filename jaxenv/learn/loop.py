@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import shlex
+import signal
 import time
 from pathlib import Path
 
@@ -22,11 +23,11 @@ from jaxenv.learn.team import local
 def learn(
     plan: Plan, folder: Path, learner: Learner, step: int, callback: Callback | None, progress: bool
 ) -> Agent:
-    """Updates from `step` to the plan's last. A first Ctrl-C is raised after a checkpoint."""
+    """Updates from `step` to the plan's last. Ctrl-C and SIGTERM wait for a checkpoint."""
     watch, is_checkpoint_owed = faults.Watch(), False
     with (
+        deferred_interrupt(signal.SIGTERM) as interrupt,
         display(progress and plan.team.is_first, step, plan.last_step) as shown,
-        deferred_interrupt() as interrupt,
         contextlib.closing(Keeper(plan, folder, step, shown, callback)) as keeper,
     ):
         if step:

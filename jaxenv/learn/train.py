@@ -49,7 +49,7 @@ def train(
     """Trains an agent, fills a run folder, and returns the run with its latest agent.
 
     All steps are env steps, summed over all envs. What has a cadence also happens at the run's
-    end. Ctrl-C saves a checkpoint before it stops the run, and `resume` goes on from there.
+    end. Ctrl-C or SIGTERM saves a checkpoint before it stops the run, for `resume` to go on from.
 
     Args:
         env: the env to learn; with or without `autoreset`.
