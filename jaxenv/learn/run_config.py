@@ -84,16 +84,19 @@ def read(folder: Path) -> dict[str, Any]:
     path = folder / FILE_NAME
     if not path.is_file():
         raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {FILE_NAME}.")
-    config = read_file(path)
+    config = _checked(path, table := read_table(path))
     for key in _KINDS:
         if key not in config:
             raise ValueError(f"{path} is damaged: {key!r} is missing.")
-    return read_table(path) | config  # with its nulls
+    return table | config  # with its nulls
 
 
 def read_file(path: Path) -> dict[str, Any]:
     """A config file's settings, without those that are null and so take their defaults."""
-    table = read_table(path)
+    return _checked(path, read_table(path))
+
+
+def _checked(path: Path, table: dict[str, Any]) -> dict[str, Any]:
     check_version(path, table.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
     kinds = _KINDS | {"out": str, "devices": int | str}
     check_names(f"key in {path.name}:", table, (*kinds, *annotations(Settings)))
