@@ -81,14 +81,15 @@ def entry(path: Path, node: Definition) -> Iterator[str]:
     if isinstance(node, ast.FunctionDef):
         yield f"- {name}`{call(node)}`: {summary(node)}"
         return
-    methods = {x.name: x for x in node.body if isinstance(x, ast.FunctionDef)}
+    functions = (x for x in node.body if isinstance(x, ast.FunctionDef))
+    methods = {x.name: x for x in functions if ".setter" not in ast.unparse(x)}
     arguments = f"`{call(methods['__init__'])}`" if "__init__" in methods else ""
     yield f"- {name}{arguments}: {summary(node)}"
     if not arguments and (fields := field_names(path, node.name)):
         yield f"  - Fields: `{'`, `'.join(fields)}`."
     for name, method in methods.items():
-        if name[0] != "_" and summary(method) and path.parts[1] != "tasks":
-            yield f"  - `{name}{call(method)}`: {summary(method)}"
+        if name[0] != "_" and path.parts[1] != "tasks":
+            yield f"  - `{name}{call(method)}`: {summary(method)}".removesuffix(": ")
 
 
 def page() -> str:

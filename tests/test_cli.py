@@ -81,6 +81,7 @@ def test_record_films_a_task_with_random_actions(capsys):
         ("export go2-joystick", "required: --out"),
         ("export go2-joystick --out file", "a file has that name"),
         ("record walker-walk --playback", "leave out --playback"),
+        ("record walker-walk --out clip.mp4", "--out takes a folder"),
         ("record walker-wlak", "Did you mean 'walker-walk'"),
         ("record walker-walk --camera top", "Choose from: side"),
         ("record go2-joystick --camera top", "Choose from: track"),

@@ -184,6 +184,9 @@ def test_on_mjx_the_named_geoms_meet_only_planes():
     [
         ("hopper-hop", {"speed": 0}, "speed must be positive"),
         ("reacher-easy", {"target_radius": -1}, "must be positive"),
+        ("cartpole-classic", {"fall_angle": -1}, "fall_angle must be positive"),
+        ("walker-walk", {"speed": np.inf}, "speed must be finite"),
+        ("finger-spin", {"hinge_damping": -5}, "hinge_damping must be above 0"),
         ("swimmer-swimmer6", {"links": 2}, "at least 3"),
     ],
 )

@@ -67,6 +67,17 @@ def test_pixels_show_each_envs_own_episode(engine):
     assert state.persistent["episodes"].min() > 0
 
 
+def test_pixels_take_shadows_and_antialiasing():
+    env, pictures = jaxenv.make("cartpole-classic"), set()
+    for shadows, antialias in ((False, False), (True, False), (False, True)):
+        look = {"width": 48, "height": 32, "shadows": shadows, "antialias": antialias}
+        state = jaxenv.with_pixels(env, **look).reset(KEY)
+        drawn = jaxenv.draw(env, state, **look)
+        np.testing.assert_allclose(state.obs["pixels"], drawn.astype(int), atol=1)
+        pictures.add(drawn.tobytes())
+    assert len(pictures) == 3
+
+
 def test_transforms_compose_in_any_order():
     transforms = {
         "autoreset": jaxenv.autoreset,

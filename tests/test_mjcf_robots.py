@@ -77,6 +77,7 @@ def test_the_barkour_gets_the_joystick_task_and_its_preset():
         ({"home": {"knee": 3.1}}, "not below the base"),
         ({"legs": [dataclasses.replace(LEG, soles=())]}, "needs a colliding sphere"),
         ({"legs": [dataclasses.replace(LEG, knee="kne")]}, "Did you mean 'knee'"),
+        ({"mobility": {"knee": 0}}, "mobility of 'knee' must be above 0"),
         ({"legs": []}, "must not be empty"),
         ({"xml": POGO.replace("<freejoint/>", "")}, "one free joint"),
         ({"xml": POGO.replace("range=", 'ref="5" range=', 1)}, "with ref 0"),

@@ -126,6 +126,7 @@ def test_a_run_gives_back_options_that_are_loosely_annotated():
     class Loose(Puck):
         bare: tuple = ("x", (1, 2))
         either: float | tuple[float, ...] = (1.0, 2.0)
+        by_number: dict[int, float] = {0: 1.0}  # noqa: RUF012
 
     env = jaxenv.make(Loose())
     config = json.loads(json.dumps(env_config.describe(env)))

@@ -97,7 +97,7 @@ def test_skrl_learns_from_final_observations(framework):
 
     env, recorded = SkrlEnv(Watched(), num_envs=32, framework=framework), {}
     zeros = importlib.import_module({"jax": "jax.numpy"}.get(framework, framework)).zeros((32, 1))
-    env.reset()
+    np.testing.assert_array_equal(env.state(), (env.reset(), env.state())[1])
     assert env.render() is None
     assert SkrlEnv(Watched(), 1, render_mode="rgb_array").render(**TINY).shape == (48, 96, 3)
     lifetimes = np.asarray(env.state()[:, 3])

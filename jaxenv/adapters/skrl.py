@@ -62,6 +62,7 @@ class SkrlEnv:
             from jaxenv.adapters.tensors import to_jax, to_torch, torch_device
 
             self.device, self._give, self._take = torch_device(reward), to_torch, to_jax
+        self.reset()
 
     def reset(self) -> tuple[Any, dict[str, Any]]:
         """New episodes, in all envs that have taken a step in theirs."""

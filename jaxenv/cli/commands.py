@@ -18,6 +18,7 @@ from jaxenv.files import writable_folder
 from jaxenv.physics.engine import ENGINES, on_device
 from jaxenv.physics.names import check_name
 from jaxenv.render.film import Film
+from jaxenv.transforms.recording import names_a_video
 
 
 def list_tasks() -> None:
@@ -126,6 +127,8 @@ def record(
     is_task = _is_task(source, checkpoint, own_task)
     if random and not is_task:
         raise ValueError(f"--random is for a task, and {source} is a run. Name its task instead.")
+    if out and names_a_video(out):
+        raise ValueError(f"--out takes a folder, not {out!r}. For a GIF add --format gif.")
     is_random = random or (is_task and source not in jaxenv.list_pretrained())
     with on_device(device):
         run = None if is_random else _open_run(source, own_task, checkpoint, engine)

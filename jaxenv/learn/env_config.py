@@ -192,6 +192,8 @@ def _source(code: Any) -> str:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, Mechanism):
         return value == (ROBOTS | ARMS).get(value.name)
-    if isinstance(value, Mapping | tuple):
-        return all(map(_is_plain, value.values() if isinstance(value, Mapping) else value))
+    if isinstance(value, Mapping):  # JSON would turn other keys into text
+        return all(isinstance(key, str) and _is_plain(entry) for key, entry in value.items())
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
     return isinstance(value, bool | int | float | str | None) or getattr(value, "shape", None) == ()

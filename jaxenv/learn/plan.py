@@ -1,6 +1,7 @@
 """A run's settings, checked and resolved, and when each of its chores is due."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
@@ -70,13 +71,15 @@ class Plan:
         algorithms.name_of(algorithm)
         if start_from is not None and getattr(algorithm, "initial_std", None) is not None:
             raise ValueError("An agent from start_from keeps its own noise: leave out initial_std.")
+        if isinstance(start_from, str | os.PathLike):
+            start_from = str(Path(start_from).expanduser().resolve())
         self.env, self.schedules = env, Schedules(env, schedules)
         self.algorithm, preset_steps = algorithms.resolve(algorithm, env)
         self.settings = Settings(
             total_steps=check_count(
                 "total_steps", preset_steps if total_steps is None else total_steps
             ),
-            start_from=None if start_from is None else str(Path(start_from).expanduser().resolve()),
+            start_from=start_from,
             **settings,
         )
         self.learn_key, self.eval_key = jax.random.split(seed_key(self.settings.seed))

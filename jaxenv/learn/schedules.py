@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenv.core.config import check_count
+from jaxenv.core.config import annotations, check_count
 from jaxenv.core.env import Env
 from jaxenv.core.tree import structure
+from jaxenv.physics.names import check_names
 from jaxenv.storage.archive import by_name
 
 
@@ -23,6 +24,7 @@ class Schedules:
         if not isinstance((table or {}).get("weights", {}), Mapping):
             raise TypeError("The schedules of weights must be a mapping by the terms' names.")
         self.table = {name: _checked(name, entry) for name, entry in (table or {}).items()}
+        check_names("option", self.table, annotations(type(env.task)))
         for name, entry in self.table.items():
             steps = {pair[0] for pairs in jax.tree.leaves(entry, _is_pairs) for pair in pairs}
             for step in steps:
@@ -68,7 +70,8 @@ def _checked(name: str, entry: Any) -> Any:
     try:
         steps, values = zip(*entry, strict=True)
         table = np.array(values)
-        is_valid = table.dtype.kind in "if" and table.ndim <= 2 and np.isfinite(table).all()
+        is_numeric = table.dtype.kind in "if" and table.size > 0
+        is_valid = is_numeric and table.ndim <= 2 and np.isfinite(table).all()
     except (TypeError, ValueError):
         is_valid = False
     if not is_valid:

@@ -69,7 +69,7 @@ def tune_mjx(
     contacts: int | None = None,
     planes_only: Sequence[str] = (),
 ) -> None:
-    """Adds the custom fields that only the `mjx` engine reads; docs/concepts.md explains them."""
+    """Adds the custom fields that only the `mjx` engine reads; docs/engines.md explains them."""
     counts = {"mjx_iterations": iterations, "max_contact_points": contacts}
     for name, count in counts.items():
         if count is not None:

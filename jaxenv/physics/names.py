@@ -28,8 +28,12 @@ def check_names(kind: str, names: Iterable[object], known: Collection[str]) -> N
         check_name(kind, name, known)
 
 
-def part_names(model: mujoco.MjModel, kind: str) -> dict[str, int]:
-    """The ids of a model's named parts of one kind ("joint", "camera", ...), by name."""
+def names_in_order(model: mujoco.MjModel, kind: str) -> list[str]:
+    """Of a model's parts of one kind ("joint", "camera", ...), with "" for those without one."""
     count = {"joint": "njnt", "actuator": "nu", "camera": "ncam"}.get(kind, f"n{kind}")
-    parts = (getattr(model, kind)(index) for index in range(getattr(model, count)))
-    return {part.name: part.id for part in parts if part.name}
+    return [getattr(model, kind)(index).name for index in range(getattr(model, count))]
+
+
+def part_names(model: mujoco.MjModel, kind: str) -> dict[str, int]:
+    """The ids of the named parts of one kind, by name."""
+    return {name: index for index, name in enumerate(names_in_order(model, kind)) if name}

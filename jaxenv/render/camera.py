@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxenv.core.config import coerce_float
 from jaxenv.physics.names import check_name, check_names, part_names
 from jaxenv.physics.poses import Poses
 from jaxenv.render.geoms import frame_along
@@ -35,13 +36,13 @@ class Camera:
 
     def __post_init__(self) -> None:
         for name in ("target",) if self.eye is None else ("target", "eye"):
-            point = np.asarray(getattr(self, name), float)
-            if point.shape != (3,) or not np.isfinite(point).all():
+            point = np.asarray(getattr(self, name))
+            if point.shape != (3,) or point.dtype.kind not in "iuf" or not np.isfinite(point).all():
                 raise ValueError(f"A camera's {name} must be 3 finite numbers, not {point}.")
-            vars(self)[name] = tuple(point.tolist())
+            vars(self)[name] = tuple(point.astype(float).tolist())
         if self.eye == self.target:
             raise ValueError("A camera's eye and target are the same point: move one of them.")
-        if not 0 < self.fovy < 180:
+        if not 0 < coerce_float("fovy", self.fovy) < 180:
             raise ValueError(f"fovy must be between 0 and 180 degrees, not {self.fovy}.")
 
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxenv.core.config import annotations, check_count, coerce_float
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, check_env
 from jaxenv.files import write_file
 from jaxenv.physics.names import check_name, check_names
 from jaxenv.render.painter import Painter
@@ -41,6 +41,7 @@ class Film:
     """Checked video options, and the means to apply them. `Episode.save` lists the options."""
 
     def __init__(self, env: Env, **options: Any) -> None:
+        check_env(env)
         task, dt = env.task, env.dt
         check_names("option", options, OPTIONS)
         stride, fps, form, overlay, renderer = (options.pop(name, None) for name in _OWN_OPTIONS)

@@ -11,12 +11,12 @@ import numpy as np
 from jaxenv.files import PathLike
 from jaxenv.physics import build
 from jaxenv.physics.names import check_name, check_names, part_names
+from jaxenv.render.geoms import colours, visible_ids
 from jaxenv.robots.description import Inertia, Joint, Link, Motor, Robot, Shape, Vector
 
 _PRIMITIVES = {x.value: x for x in (build.BOX, build.CAPSULE, build.CYLINDER, build.SPHERE)}
 _PRIMITIVES[build.ELLIPSOID.value] = build.ELLIPSOID
 _FREE, _BALL = mujoco.mjtJoint.mjJNT_FREE.value, mujoco.mjtJoint.mjJNT_BALL.value
-_FIRST_HIDDEN_GROUP = 3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -70,6 +70,9 @@ def from_mjcf(
     bodies, joints = _bodies(model), part_names(model, "joint")
     mobility, servo = mobility or {}, servo or {}
     check_names("joint", (*mobility, *(leg.knee for leg in legs)), joints)
+    for name_of_joint, share in mobility.items():
+        if not 0 < share < np.inf:
+            raise ValueError(f"The mobility of {name_of_joint!r} must be above 0, not {share}.")
     check_names("foot body", (leg.foot for leg in legs), part_names(model, "body"))
     check_names("servo setting", servo, ("stiffness", "servo_damping", "torque_limit"))
     legs = sorted(legs, key=lambda leg: joints[leg.knee])  # as `Robot.knees` has them
@@ -220,17 +223,14 @@ def _soles(model: mujoco.MjModel, leg: Leg) -> list[Shape]:
 
 def _drawn(model: mujoco.MjModel, body: int) -> list[Shape]:
     shapes = []
-    for index in np.flatnonzero(model.geom_bodyid == body):
-        geom = model.geom(index)
-        has_own_colour = geom.matid < 0 or not np.allclose(geom.rgba, (0.5, 0.5, 0.5, 1))
-        rgba = geom.rgba if has_own_colour else model.mat_rgba[geom.matid[0]]
+    for index in np.intersect1d(visible_ids(model), np.flatnonzero(model.geom_bodyid == body)):
+        geom, rgba = model.geom(index), colours(model)[index]
         kind, size, shift = _PRIMITIVES.get(geom.type[0]), geom.size, np.zeros(3)
         if kind is None:
             kind, size = build.BOX, np.maximum(model.geom_aabb[index, 3:], 1e-4)
             mujoco.mju_rotVecQuat(shift, model.geom_aabb[index, :3], geom.quat)
-        if geom.group < _FIRST_HIDDEN_GROUP and rgba[3] > 0:
-            place, quat = _floats(geom.pos + shift), _floats(geom.quat)
-            shapes.append(Shape(kind, _floats(size), _floats(rgba), place, quat=quat))
+        place, quat = _floats(geom.pos + shift), _floats(geom.quat)
+        shapes.append(Shape(kind, _floats(size), _floats(rgba), place, quat=quat))
     return shapes
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxenv.core.config import check_range
 from jaxenv.core.draws import subkeys, uniforms
-from jaxenv.physics.names import check_name, check_names
+from jaxenv.physics.names import check_name, check_names, names_in_order
 
 Randomization = Mapping[str, Mapping[str, tuple[float, float]]]
 """Ranges by quantity and then by selector."""
@@ -77,7 +77,8 @@ def _fields(
     for pattern, mask in zip(patterns, masks, strict=True):
         if not (mask & _is_affected(model, quantity)).any():
             raise ValueError(
-                f"The {part}s that {pattern!r} selects have no {quantity} to vary. Leave it out."
+                f"The {part}s that {pattern!r} selects have no {quantity} to vary. Give the task "
+                "a randomization without it."
             )
     shape = () if quantity == "friction" else (len(masks[0]), width)
     draws = uniforms(key, *((*selectors[pattern], shape) for pattern in patterns))
@@ -114,8 +115,7 @@ def _fields(
 
 def _selected(model: mujoco.MjModel, part: str, pattern: str) -> np.ndarray:
     """Which of the model's parts match. "*" takes in those without a name, but not the world."""
-    count = getattr(model, {"joint": "njnt", "actuator": "nu"}.get(part, f"n{part}"))
-    names = [getattr(model, part)(index).name for index in range(count)]
+    names = names_in_order(model, part)
     mask = np.array([name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names], bool)
     if part == "body":
         mask[0], names = False, names[1:]

@@ -69,7 +69,7 @@ class Recording(Struct):
             The paths written, in the order of `episodes()`.
         """
         film, episodes = Film(self.env, **options), self.episodes(only)
-        if Path(folder).suffix.lower() in (".mp4", ".gif") and not Path(folder).is_dir():
+        if names_a_video(folder):
             raise ValueError(
                 f"Recording.save takes a folder, not {str(folder)!r}. To name one file, use "
                 "recording.episode().save."
@@ -139,3 +139,7 @@ def cut(steps: Steps) -> list[Steps]:
 
 def _take(steps: Steps, index: Any) -> Steps:
     return jax.tree.map(lambda array: array[index], steps)
+
+
+def names_a_video(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".mp4", ".gif") and not Path(path).is_dir()

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.config import annotations
+from jaxenv.core.config import annotations, check_within
 from jaxenv.core.task import Task
 from jaxenv.core.tree import Struct
 from jaxenv.tasks.tolerance import tolerance
@@ -14,12 +14,15 @@ class SuiteTask(Task):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("speed", "target_radius"):
-            value = getattr(self, name, None)
+        fields = annotations(type(self))
+        for name in fields.keys() & {"speed", "target_radius", "fall_angle"}:
+            value = getattr(self, name)
             if isinstance(value, float) and value <= 0:
-                can_stand = annotations(type(self))[name] == float | None
+                can_stand = fields[name] == float | None
                 remedy = " To stand, give None." if can_stand else ""
                 raise ValueError(f"{name} must be positive, not {value}.{remedy}")
+        finite = fields.keys() & {"speed", "target_radius", "hinge_damping"}
+        check_within(self, -jnp.inf, jnp.inf, *finite)
 
 
 class Goal(Struct):

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
+from jaxenv.core.config import check_within
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
@@ -22,6 +23,10 @@ _AXIS = (0, -1, 0)
 class _FingerAndPaddle(SuiteTask):
     substeps: int = 2
     hinge_damping: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_within(self, 0, jnp.inf, "hinge_damping", ends_included=True)
 
     def scene(self) -> mujoco.MjSpec:
         softness = parts.solimp(0, 0.9, 0.01)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.physics.linear import solve_definite
 from jaxenv.robots.arm import Arm
 from jaxenv.tasks import frames
 
@@ -31,13 +32,4 @@ def tool_frame(arm: Arm, angles: jax.Array) -> tuple[jax.Array, jax.Array, jax.A
 def hinge_speeds(jacobian: jax.Array, twist: jax.Array) -> jax.Array:
     """Damped least squares, for a `twist` (6,) of m/s and rad/s in the world's frame."""
     matrix = jacobian @ jacobian.T + _DAMPING**2 * np.eye(6)
-    return jacobian.T @ _solved(matrix, twist)
-
-
-def _solved(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-    """Gauss-Jordan, as a batched LAPACK call beside MJX's own can deadlock a small CPU."""
-    rows = jnp.column_stack([matrix, vector])
-    for index, is_pivot in enumerate(np.eye(len(vector), dtype=bool)):
-        pivot = rows[index] / rows[index, index]
-        rows = jnp.where(is_pivot[:, None], pivot, rows - rows[:, index, None] * pivot)
-    return rows[:, -1]
+    return jacobian.T @ solve_definite(matrix, twist)

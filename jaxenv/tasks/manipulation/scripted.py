@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv.core import lifecycle
-from jaxenv.core.env import Env, layers_of
+from jaxenv.core.env import Env, check_env, layers_of
 from jaxenv.core.state import Arrays
 from jaxenv.tasks.frames import wrapped
 from jaxenv.tasks.manipulation.arm_task import TOOL_RADIUS, ArmTask
@@ -32,6 +32,7 @@ _length = jnp.linalg.norm
 
 def scripted_policy(env: Env) -> Callable[[Arrays, jax.Array], jax.Array]:
     """A policy that solves an arm's or the Stewart platform's task, as for demonstrations."""
+    check_env(env)
     task = env.task
     controller = next((x for kind, x in _CONTROLLERS.items() if isinstance(task, kind)), None)
     if controller is None:
