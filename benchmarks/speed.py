@@ -54,6 +54,7 @@ CONTENDERS = {
     "mujoco": Contender("jaxenv", "mujoco"),
     "mjx": Contender("jaxenv", "mjx"),
     "warp": Contender("jaxenv", "warp"),
+    "mjx-euler": Contender("euler", "mjx"),
     "bare-mujoco": Contender("bare_engine", "mujoco"),
     "bare-mjx": Contender("bare_engine", "mjx"),
     "playground": Contender("playground", "mjx", "{theirs}"),
@@ -158,11 +159,18 @@ def steps_for(envs: int) -> int:
     return min(200, max(2, 4096 // envs)) if host().platform == "cpu" else 100
 
 
+def takes_part(name: str, task: str, envs: int) -> bool:
+    script = CONTENDERS[name].script
+    if script == "euler":
+        return task == "cartpole-balance"
+    return script != "bare_engine" or envs == HEADLINE_ENVS
+
+
 def races(options: argparse.Namespace) -> Iterator[tuple[str, list[Any]]]:
     pythons = {name: python_for(CONTENDERS[name].script, options.peers) for name in options.only}
     for envs in sorted(options.batches, key=lambda envs: envs != HEADLINE_ENVS):
-        names = [x for x in options.only if envs == HEADLINE_ENVS or not x.startswith("bare")]
         for task in options.tasks:
+            names = [name for name in options.only if takes_part(name, task, envs)]
             yield "sweep", [(pythons[name], name, task, envs, steps_for(envs)) for name in names]
     if SCALING_TASK in options.tasks and HEADLINE_ENVS in options.batches:
         envs, steps = HEADLINE_ENVS, steps_for(HEADLINE_ENVS)

@@ -26,7 +26,7 @@ DIFFERENCES = """\
   a cached first state. Few of the peers' episodes reach their time limit.
 - jaxenv and EnvPool run dm_control's models. Playground's have 1 to 4 solver iterations and fewer
   contacts, and its cartpole takes Euler steps where dm_control's takes RK4 steps, which are four
-  times the work.
+  times the work. "mjx-euler" is jaxenv's cartpole with Euler steps.
 - The robots' tasks are alike, not equal. Per control step jaxenv takes 4 physics steps, and the
   peers 5 for the Go1 and 10 for the G1. jaxenv also randomises each env's model and delays actions.
 - `mujoco` and EnvPool compute in 64 bits, and the others in 32.

@@ -7,9 +7,11 @@ from worker import Job, Ready, bytes_per_env, scanned, serve, warmed_up
 import jaxenv
 
 
-def warm_start(job: Job) -> tuple[jaxenv.Env, jaxenv.State, np.ndarray]:
+def warm_start(
+    job: Job, task: jaxenv.Task | None = None
+) -> tuple[jaxenv.Env, jaxenv.State, np.ndarray]:
     """The env on `mujoco`, a state that is the same for every engine, and the actions."""
-    env = jaxenv.autoreset(jaxenv.make(job.task, engine="mujoco"))
+    env = jaxenv.autoreset(jaxenv.make(task or job.task, engine="mujoco"))
     state = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), job.envs))
     # Episodes of all ages, so that time-outs come at their long-run rate.
     ages = np.random.default_rng(0).integers(env.episode_length, size=job.envs, dtype=np.int32)
@@ -18,8 +20,9 @@ def warm_start(job: Job) -> tuple[jaxenv.Env, jaxenv.State, np.ndarray]:
     return env, warmed_up(lambda state: run(state)[0], state, job.steps), actions
 
 
-def prepare(job: Job) -> Ready:
-    env, state, actions = warm_start(job)
+def prepare(job: Job, task: jaxenv.Task | None = None) -> Ready:
+    """`task` stands in for the job's."""
+    env, state, actions = warm_start(job, task)
     env = env.replace(engine=job.engine)
     jax.clear_caches()  # the warm-up's traces must not shorten the compile
 
