@@ -125,7 +125,8 @@ def _plot(rows: list[Row]) -> Figure:
     lines = {}
     for task, panel in zip(dict.fromkeys(row["task"] for row in rows), panels, strict=False):
         for name, colour in _COLOURS.items():
-            own = (row for row in rows if (row["task"], row["contender"]) == (task, name))
+            # Where EnvPool's envs were cut to an earlier count, the earlier race's figure stands.
+            own = (row for row in rows[::-1] if (row["task"], row["contender"]) == (task, name))
             if points := sorted({row["envs"]: row["steps_per_second"] for row in own}.items()):
                 is_ours = name in ("mujoco", "mjx", "warp")
                 label, style = (f"jaxenv, {name}", "o-") if is_ours else (name, "s--")
