@@ -40,10 +40,9 @@ def example_return(command):
 
 @pytest.mark.learning
 @pytest.mark.parametrize(
-    "command", ["gymnasium.py", "skrl.py", "skrl.py --framework torch", "brax.py"]
+    "command", ["gymnasium.py", "rsl_rl.py", "skrl.py", "skrl.py --framework torch", "brax.py"]
 )
 def test_the_examples_learn(command):
-    """RSL-RL's is left out: its return varies between CPUs, from 700 to 982."""
     assert example_return(command) > 900
 
 

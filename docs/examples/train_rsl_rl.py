@@ -20,7 +20,13 @@ settings = {
     "obs_groups": {"actor": ["policy"], "critic": ["critic"]},
     "actor": network | {"distribution_cfg": noise},
     "critic": dict(network),
-    "algorithm": {"class_name": "PPO", "entropy_coef": 0.002, "desired_kl": 0.02},
+    "algorithm": {
+        "class_name": "PPO",
+        "entropy_coef": 0.002,
+        "num_mini_batches": 8,
+        "schedule": "fixed",
+        "use_clipped_value_loss": False,  # its clip of 0.2 is too small for returns near 100
+    },
 }
 
 torch.manual_seed(0)
