@@ -17,8 +17,7 @@ from jaxenv.core.env import seed_key, task_name
 from jaxenv.files import writable_folder
 from jaxenv.physics.engine import ENGINES, on_device
 from jaxenv.physics.names import check_name
-from jaxenv.render.film import Film
-from jaxenv.transforms.recording import names_a_video
+from jaxenv.render.film import Film, names_a_video
 
 
 def list_tasks() -> None:

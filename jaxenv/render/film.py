@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxenv.core.config import annotations, check_count, coerce_float
 from jaxenv.core.env import Env, check_env
-from jaxenv.files import write_file
+from jaxenv.files import PathLike, write_file
 from jaxenv.physics.names import check_name, check_names
 from jaxenv.render.painter import Painter
 from jaxenv.render.picture import Look
@@ -26,6 +26,10 @@ _ALWAYS_OVERLAID = ("step", "reward", "return")
 _OWN_OPTIONS = ("frame_stride", "fps", "format", "overlay", "renderer")
 
 OPTIONS = (*_OWN_OPTIONS, *annotations(Look))
+
+
+def names_a_video(path: PathLike) -> bool:
+    return Path(path).suffix.lower().removeprefix(".") in _FASTEST_FPS and not Path(path).is_dir()
 
 
 @dataclasses.dataclass(frozen=True)

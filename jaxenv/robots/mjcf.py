@@ -222,15 +222,15 @@ def _soles(model: mujoco.MjModel, leg: Leg) -> list[Shape]:
 
 
 def _drawn(model: mujoco.MjModel, body: int) -> list[Shape]:
-    shapes = []
+    shapes, rgba = [], colours(model)
     for index in np.intersect1d(visible_ids(model), np.flatnonzero(model.geom_bodyid == body)):
-        geom, rgba = model.geom(index), colours(model)[index]
+        geom = model.geom(index)
         kind, size, shift = _PRIMITIVES.get(geom.type[0]), geom.size, np.zeros(3)
         if kind is None:
             kind, size = build.BOX, np.maximum(model.geom_aabb[index, 3:], 1e-4)
             mujoco.mju_rotVecQuat(shift, model.geom_aabb[index, :3], geom.quat)
         place, quat = _floats(geom.pos + shift), _floats(geom.quat)
-        shapes.append(Shape(kind, _floats(size), _floats(rgba), place, quat=quat))
+        shapes.append(Shape(kind, _floats(size), _floats(rgba[index]), place, quat=quat))
     return shapes
 
 

@@ -12,7 +12,7 @@ from jaxenv.core.env import Env, task_name
 from jaxenv.core.tree import Struct
 from jaxenv.files import PathLike, safe_name, writable_folder
 from jaxenv.physics.names import check_name
-from jaxenv.render.film import Film
+from jaxenv.render.film import Film, names_a_video
 from jaxenv.transforms.episode import Episode, clip_of
 from jaxenv.transforms.trace import Steps, Trace
 
@@ -139,7 +139,3 @@ def cut(steps: Steps) -> list[Steps]:
 
 def _take(steps: Steps, index: Any) -> Steps:
     return jax.tree.map(lambda array: array[index], steps)
-
-
-def names_a_video(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in (".mp4", ".gif") and not Path(path).is_dir()

@@ -21,8 +21,7 @@ class SuiteTask(Task):
                 can_stand = fields[name] == float | None
                 remedy = " To stand, give None." if can_stand else ""
                 raise ValueError(f"{name} must be positive, not {value}.{remedy}")
-        finite = fields.keys() & {"speed", "target_radius", "hinge_damping"}
-        check_within(self, -jnp.inf, jnp.inf, *finite)
+        check_within(self, -jnp.inf, jnp.inf, *fields.keys() & {"speed", "target_radius"})
 
 
 class Goal(Struct):

@@ -26,6 +26,7 @@ class _FingerAndPaddle(SuiteTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_within(self, -jnp.inf, jnp.inf, "hinge_damping")
         check_within(self, 0, jnp.inf, "hinge_damping", ends_included=True)
 
     def scene(self) -> mujoco.MjSpec:
