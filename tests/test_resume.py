@@ -93,6 +93,34 @@ def test_sigterm_saves_a_checkpoint_and_then_ends_the_process():
     assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
 
 
+TERMINATED_WHILE_FILMING = """
+import os, signal, time, jaxenv
+from jaxenv.render.painter import Painter
+paint, calls = Painter.__call__, []
+
+def terminate(*arguments):
+    calls.append(None)
+    if len(calls) == 3:
+        time.sleep(0.5)
+        os.killpg(0, signal.SIGTERM)  # this process and its ffmpeg, in their own session
+        time.sleep(0.5)
+    return paint(*arguments)
+
+Painter.__call__ = terminate
+jaxenv.resume("run")
+"""
+
+
+def test_a_schedulers_sigterm_spares_the_video_being_written():
+    whole = train("ppo", 1, "whole", train_video=jaxenv.Videos(**TINY))
+    Path("run").mkdir()
+    shutil.copy(whole.folder / "config.json", "run")
+    command = [sys.executable, "-c", TERMINATED_WHILE_FILMING]
+    assert subprocess.call(command, start_new_session=True) == -signal.SIGTERM
+    (video,) = whole.folder.glob("videos/*.mp4")
+    np.testing.assert_array_equal(decode(f"run/videos/{video.name}")[0], decode(video)[0])
+
+
 def test_a_failing_callback_costs_no_progress():
     with pytest.raises(ZeroDivisionError):
         train("ppo", 10, "run", callback=lambda row: 1 / (row["step"] - 1024))

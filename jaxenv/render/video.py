@@ -27,7 +27,7 @@ def encode(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
     writer = mediapy.VideoWriter(path, first.shape[:2], codec=codec, fps=fps, ffmpeg_args=arguments)
     try:
         with contextlib.ExitStack() as stack:
-            with _sigint_blocked():
+            with _interrupts_blocked():
                 stack.enter_context(writer)
             for frame in itertools.chain([first], frames):
                 writer.add_image(frame)
@@ -37,12 +37,12 @@ def encode(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
 
 
 @contextlib.contextmanager
-def _sigint_blocked() -> Iterator[None]:
-    """A program started here inherits the block, so a terminal's Ctrl-C reaches only Python."""
+def _interrupts_blocked() -> Iterator[None]:
+    """A program started here inherits the block, so a whole job's signal reaches only Python."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         yield
     finally:
