@@ -4,6 +4,7 @@ import re
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 import pytest
 from toys import KEY, batch_reset, small
@@ -12,6 +13,8 @@ import jaxenv
 from jaxenv.learn import algorithms
 from jaxenv.learn.plan import Plan
 from jaxenv.physics.derivatives import reversible
+from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx_reader import tracing
 from jaxenv.tasks import Reorient, Stewart
 from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.manipulation.arm_task import ArmTask
@@ -55,6 +58,19 @@ def test_the_other_tasks_lower_for_accelerators(name):
     env = jaxenv.autoreset(jaxenv.make(name, engine="mjx"))
     state = jax.eval_shape(env.reset, KEY)
     traced = jax.jit(env.step).trace(state, state.action)
+    assert _precisions(_for_accelerators(traced)) == {"HIGHEST"}
+
+
+MESH_AND_BOX = """<mujoco><asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>
+    <worldbody><geom type="box" size="1 1 1"/><body><freejoint/><geom type="mesh" mesh="m"/></body>
+    </worldbody></mujoco>"""
+
+
+def test_a_meshs_contacts_keep_full_precision():
+    model = mujoco.MjModel.from_xml_string(MESH_AND_BOX)
+    both = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
+    with tracing():
+        traced = jax.jit(mjx.collision).trace(*both)
     assert _precisions(_for_accelerators(traced)) == {"HIGHEST"}
 
 

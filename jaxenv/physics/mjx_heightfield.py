@@ -12,10 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.physics.mjx_import import collision_convex, collision_driver, mjx, mjx_math
+from jaxenv.physics.mjx_import import APART, collision_convex, collision_driver, mjx, mjx_math
 
 _CONTACTS = 4  # as many as MJX has made room for
-_APART = 1.0  # the distance that marks a slot as unused
 _PARALLEL = 0.99999  # the cosine from which two directions count as one
 # The corners of a cell's two triangles, anticlockwise from above.
 _TRIANGLES = ((0, 0), (1, 0), (1, 1)), ((0, 0), (1, 1), (0, 1))
@@ -39,7 +38,7 @@ def _collide(field: Any, sphere: Any, subgrid_size: tuple[int, int]) -> tuple[ja
     normal = jnp.where(is_nearest[:, None], direction, up)
     depth = (radius - gap) * jnp.sum(direction * normal, axis=1)
     counts = is_in_field & (is_nearest | (is_another & (jnp.abs(gap) < radius)))
-    closeness, chosen = jax.lax.top_k(jnp.where(counts, depth, -_APART), _CONTACTS)
+    closeness, chosen = jax.lax.top_k(jnp.where(counts, depth, -APART), _CONTACTS)
     normal = normal[chosen] @ field.mat.T
     position = sphere.pos - (direction * (radius + gap[:, None]) / 2)[chosen] @ field.mat.T
     return -closeness, position, jax.vmap(mjx_math.make_frame)(normal)

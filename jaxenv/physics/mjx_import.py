@@ -18,6 +18,7 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mujoco.mjx._src.smooth import tendon_bias
 
 __all__ = [
+    "APART",
     "collision_convex",
     "collision_driver",
     "deriv_smooth_vel",
@@ -28,6 +29,8 @@ __all__ = [
     "tendon_bias",
 ]
 
+APART = 1.0  # the distance that marks a contact's slot as unused
+
 
 def rungekutta4(model: mjx.Model, data: mjx.Data) -> mjx.Data:
     """MJX's own, with its tableau renewed, since JAX 0.10 ties a NumPy array to one precision."""
@@ -37,6 +40,6 @@ def rungekutta4(model: mjx.Model, data: mjx.Data) -> mjx.Data:
 
 
 def exact_hulls() -> contextlib.AbstractContextManager[Any]:
-    """A context for tracing. MJX's boxes and meshes ask for TF32, which errs by 1 mm at 1 m."""
+    """A context for tracing. MJX's convex meshes ask for TF32, which errs by 1 mm at 1 m."""
     changes = {"dot": lambda a, b, **_: jnp.dot(a, b, precision="highest")}
     return mock.patch.object(collision_convex, "jp", types.SimpleNamespace(**vars(jnp) | changes))

@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 
 from jaxenv.physics.engine import Engine, ModelParams, full_precision
+from jaxenv.physics.mjx_boxes import exact_boxes
 from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx_heightfield import exact_heightfields
 from jaxenv.physics.mjx_import import exact_hulls, mjx
@@ -24,7 +25,7 @@ from jaxenv.physics.state import INTEGRATED, Physics
 
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
-    with full_precision(), exact_heightfields(), exact_hulls():
+    with full_precision(), exact_heightfields(), exact_hulls(), exact_boxes():
         yield
 
 
