@@ -87,6 +87,8 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "cartpole-balance*": _PPO_SMALL | {"total_steps": 1_000_000},
         "cartpole-classic": _PPO_SMALL | {"total_steps": 500_000},
         "cartpole-swingup*": _SWING_UP | {"total_steps": 2_000_000},
+        # Once the pole is up, late steps only let the cart drift from the middle.
+        "cartpole-swingup": {"discount": 0.998, "decay_steps": 1_200_000},
         "cartpole-swingup-sparse": {"total_steps": 12_000_000, "initial_std": 1.2},
         "cheetah-*": {"total_steps": 8_000_000},
         "finger-*": _PPO_SMALL | {"total_steps": 10_000_000},
