@@ -1,0 +1,165 @@
+"""A kernel as a JAX primitive: `vmap` widens it, and lowering compiles it to one custom call."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive, jaxpr_as_fun, unmapped_aval
+from jax.interpreters import ad, batching, mlir
+
+from jaxenv.simd import handler, native
+from jaxenv.simd.emit import emit
+from jaxenv.simd.graph import UnsupportedError
+from jaxenv.simd.native import Target
+from jaxenv.simd.scalarize import scalarize
+
+_kernel = Primitive("simd_kernel")
+_kernel.multiple_results = True
+
+
+@dataclasses.dataclass(frozen=True)
+class _Compiled:
+    name: str
+    read: list[int]  # the operands that the code reads
+    written: list[int]  # the results that it writes
+    sources: list[int]  # for each result, its first equal among the operands and then the results
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """Compiles a jaxpr once, for every batch size and every program that it is part of."""
+
+    jaxpr: Any
+    or_xla: bool
+    target: Target
+
+    @functools.cached_property
+    def compiled(self) -> _Compiled | None:
+        try:
+            program = scalarize(self.jaxpr)
+        except UnsupportedError:
+            if self.or_xla:
+                return None
+            raise
+        # An array that is passed through, or returned twice, is not moved through the lanes again.
+        keys = [(x.shape, *x.flat) for x in (*program.inputs, *program.outputs)]
+        firsts, count = {key: i for i, key in reversed(list(enumerate(keys)))}, len(program.inputs)
+        sources = [firsts[key] for key in keys[count:]]
+        written = [i for i, x in enumerate(program.outputs) if x.size and sources[i] == count + i]
+        if not written:
+            return None
+        program = dataclasses.replace(program, outputs=[program.outputs[i] for i in written])
+        block = emit(program, self.target.vector_bytes)
+        read = [i for i, port in enumerate(block.inputs) if port.words]
+        name = native.register(handler.module(block), self.target)
+        return _Compiled(name, read, written, sources)
+
+    def __repr__(self) -> str:
+        return self.target.cpu
+
+
+@dataclasses.dataclass(frozen=True)
+class _Batch:
+    """The enclosing `vmap`s, outermost first. An operand has all of their axes, or none."""
+
+    has_axes: tuple[bool, ...]
+    shape: tuple[int, ...] = ()
+    mesh_axes: tuple[Any, ...] = ()
+
+
+def call_kernel(plan: Plan, operands: Sequence[jax.Array]) -> list[jax.Array]:
+    batch = _Batch((False,) * len(operands))
+    return list(_kernel.bind(*operands, plan=plan, batch=batch))
+
+
+@_kernel.def_abstract_eval
+def _result_types(*_: Any, plan: Plan, batch: _Batch) -> list[Any]:
+    avals = plan.jaxpr.out_avals
+    for size, mesh_axis in zip(batch.shape[::-1], batch.mesh_axes[::-1], strict=True):
+        avals = [unmapped_aval(size, 0, aval, mesh_axis) for aval in avals]
+    return avals
+
+
+@_kernel.def_impl
+def _eagerly(*operands: jax.Array, **params: Any) -> Any:
+    with jax.disable_jit(False):
+        return jax.jit(functools.partial(_kernel.bind, **params))(*operands)
+
+
+def _widened(
+    axis: Any, operands: Sequence[Any], dims: Sequence[int | None], *, batch: _Batch, **params: Any
+) -> tuple[Any, Any]:
+    if all(dim is None for dim in dims):
+        results = _kernel.bind(*operands, batch=batch, **params)
+        return results, [None] * len(results)
+
+    def whole(x: jax.Array, dim: int | None, had_axes: bool) -> jax.Array:
+        if dim is None:
+            return jnp.broadcast_to(x, (axis.size, *x.shape)) if had_axes else x
+        x = jnp.moveaxis(x, dim, 0)
+        if had_axes:
+            return x
+        spread = jnp.expand_dims(x, range(1, 1 + len(batch.shape)))
+        return jnp.broadcast_to(spread, (axis.size, *batch.shape, *x.shape[1:]))
+
+    wider = _Batch(
+        tuple(had or dim is not None for had, dim in zip(batch.has_axes, dims, strict=True)),
+        (axis.size, *batch.shape),
+        (axis.explicit_mesh_axis, *batch.mesh_axes),
+    )
+    results = _kernel.bind(*map(whole, operands, dims, batch.has_axes), batch=wider, **params)
+    return results, [0] * len(results)
+
+
+def _on_xla(jaxpr: Any, batch: _Batch) -> Callable[..., Any]:
+    function = jaxpr_as_fun(jaxpr)
+    for _ in batch.shape:
+        function = jax.vmap(function, tuple(0 if x else None for x in batch.has_axes))
+    return function
+
+
+def _derivative(primals: Any, tangents: Any, *, plan: Plan, batch: _Batch) -> Any:
+    varied = [i for i, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+
+    def function(*values: jax.Array) -> Any:
+        operands = dict(enumerate(primals)) | dict(zip(varied, values, strict=True))
+        return _on_xla(plan.jaxpr, batch)(*operands.values())
+
+    results, changes = jax.jvp(
+        function, [primals[i] for i in varied], [tangents[i] for i in varied]
+    )
+    return results, [ad.Zero(jax.typeof(x)) if x.dtype == jax.dtypes.float0 else x for x in changes]
+
+
+def _custom_call(*operands: jax.Array, plan: Plan, batch: _Batch) -> list[jax.Array]:
+    envs, avals, compiled = math.prod(batch.shape), plan.jaxpr.out_avals, plan.compiled
+    if compiled is None or not envs:
+        return list(_on_xla(plan.jaxpr, batch)(*operands))
+    types = [jax.ShapeDtypeStruct((envs, avals[i].size), avals[i].dtype) for i in compiled.written]
+    rows = [operands[i].reshape(envs if batch.has_axes[i] else 1, -1) for i in compiled.read]
+    found = dict(enumerate(operands))
+    for i, x in zip(compiled.written, jax.ffi.ffi_call(compiled.name, types)(*rows), strict=True):
+        found[len(operands) + i] = x.reshape(batch.shape + avals[i].shape)
+    return [
+        jnp.broadcast_to(found[i], batch.shape + x.shape)
+        if x.size
+        else jnp.zeros(batch.shape + x.shape, x.dtype)
+        for i, x in zip(compiled.sources, avals, strict=True)
+    ]
+
+
+def _elsewhere(context: Any, *_: Any, **params: Any) -> None:
+    raise ValueError(
+        "A simd kernel runs on a CPU, and this program is for a GPU or TPU. "
+        "Choose the device cpu, or the engine 'mjx'."
+    )
+
+
+batching.fancy_primitive_batchers[_kernel] = _widened
+ad.primitive_jvps[_kernel] = _derivative
+mlir.register_lowering(_kernel, mlir.lower_fun(_custom_call), platform="cpu")
+mlir.register_lowering(_kernel, _elsewhere)
