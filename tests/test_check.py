@@ -9,7 +9,7 @@ import pytest
 import jaxenv
 from jaxenv.cli import main
 from jaxenv.physics.diagnosis import diagnose
-from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx.compat import mjx
 
 BALL = np.random.default_rng(0).normal(size=(300, 3))
 BALL = " ".join(map(str, (0.1 * BALL / np.linalg.norm(BALL, axis=1, keepdims=True)).ravel()))

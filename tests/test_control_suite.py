@@ -9,7 +9,7 @@ from oracle import Oracle, suite
 from toys import KEY
 
 import jaxenv
-from jaxenv.physics.mjx_model import solver_model
+from jaxenv.physics.mjx.model import solver_model
 from jaxenv.tasks import CONTROL_SUITE
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -13,8 +13,8 @@ from toys import KEY, Puck, assert_same, batch_reset
 
 import jaxenv
 from jaxenv.physics import simulator
-from jaxenv.physics.mjx_constants import MassConstants
-from jaxenv.physics.mjx_kinematics import Kinematics
+from jaxenv.physics.mjx.constants import MassConstants
+from jaxenv.physics.mjx.kinematics import Kinematics
 from jaxenv.physics.scene import MODEL_PARAMS
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -7,9 +7,9 @@ import pytest
 from toys import KEY, assert_same
 
 import jaxenv
-from jaxenv.physics.linear import by_cholesky, solve_definite
-from jaxenv.physics.mjx_import import mjx
-from jaxenv.physics.mjx_reader import tracing
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.linear import by_cholesky, solve_definite
+from jaxenv.physics.mjx.reader import tracing
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -12,9 +12,9 @@ from toys import KEY, batch_reset, small
 import jaxenv
 from jaxenv.learn import algorithms
 from jaxenv.learn.plan import Plan
-from jaxenv.physics.derivatives import reversible
-from jaxenv.physics.mjx_import import mjx
-from jaxenv.physics.mjx_reader import tracing
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.derivatives import reversible
+from jaxenv.physics.mjx.reader import tracing
 from jaxenv.tasks import Reorient, Stewart
 from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.manipulation.arm_task import ArmTask

@@ -10,7 +10,6 @@ import pytest
 from jax import lax
 
 from jaxenv import simd
-from jaxenv.simd import scalarize
 
 ENVS = 203  # no multiple of a vector's width
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0, 0.5, -2.5, 3.5]

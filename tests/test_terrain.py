@@ -8,8 +8,8 @@ import pytest
 from toys import KEY, assert_same, batch_reset
 
 import jaxenv
-from jaxenv.physics.mjx_heightfield import exact_heightfields
-from jaxenv.physics.mjx_import import mjx
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.heightfield import exact_heightfields
 from jaxenv.tasks.locomotion.curriculum import Progress
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -11,8 +11,8 @@ import jaxenv
 from jaxenv.core import lifecycle
 from jaxenv.core.env import layers_of
 from jaxenv.physics import Physics
-from jaxenv.physics.mjx_import import mjx
-from jaxenv.physics.mjx_model import solver_model
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.model import solver_model
 from jaxenv.physics.state import INTEGRATED
 
 

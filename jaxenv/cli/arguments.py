@@ -131,5 +131,5 @@ def parser() -> argparse.ArgumentParser:
 
     flag = add("check", commands.check, simulates=False)
     flag("source", metavar="TASK_OR_MODEL", help="a task's name, FILE.py:NAME, or an MJCF file")
-    flag("--engine", choices=ALL_ENGINES, help="(default: mujoco and mjx)")
+    flag("--engine", choices=ALL_ENGINES, help="(default: all but warp)")
     return root

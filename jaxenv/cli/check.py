@@ -6,6 +6,7 @@ from pathlib import Path
 import mujoco
 
 from jaxenv.cli.task_files import task_if_in_file
+from jaxenv.core.env import Env, layers_of, obstacle_to_one_kernel
 from jaxenv.core.registry import make
 from jaxenv.physics.diagnosis import diagnose
 from jaxenv.testing.contract import outcomes
@@ -19,7 +20,9 @@ def report(source: str, engines: Sequence[str]) -> None:
         fit, faults = _fit_engines(_read_model(source), engines), 0
     else:
         env = make(task_if_in_file(source) or source, engine="mujoco")
-        fit, faults = _fit_engines(env.mj_model, engines), 0
+        fit, faults = _fit_engines(layers_of(env).engine.scene.spec, engines), 0
+        if "simd" in fit:
+            _report_kernel(env.replace(engine="simd"))
         for engine, claim, fault in outcomes(env, fit):
             faults += fault is not None
             _line(engine, "FAILS" if fault else "ok", f"{claim}: {fault}" if fault else claim)
@@ -30,17 +33,26 @@ def report(source: str, engines: Sequence[str]) -> None:
         raise ValueError(f"{source} breaks the contract: see the lines marked FAILS.")
 
 
-def _read_model(path: str) -> mujoco.MjModel:
+def _read_model(path: str) -> mujoco.MjSpec:
     if not (file := Path(path).expanduser()).is_file():
         raise FileNotFoundError(f"There is no file {path!r}.")
     try:
-        return mujoco.MjModel.from_xml_path(str(file))
+        spec = mujoco.MjSpec.from_file(str(file))
+        spec.compile()
     except ValueError as error:
         raise ValueError(f"MuJoCo cannot read {path}: {error}") from error
+    return spec
 
 
-def _fit_engines(model: mujoco.MjModel, engines: Sequence[str]) -> list[str]:
-    findings, fit = diagnose(model, engines), []
+def _report_kernel(env: Env) -> None:
+    if cause := obstacle_to_one_kernel(env):
+        _line("simd", "slow", f"Only the physics is a kernel, since the hooks hold {cause}.")
+    else:
+        _line("simd", "ok", "The whole step is one kernel")
+
+
+def _fit_engines(spec: mujoco.MjSpec, engines: Sequence[str]) -> list[str]:
+    findings, fit = diagnose(spec, engines), []
     for engine in engines:
         own = [finding for finding in findings if finding.engine == engine]
         if not any(finding.is_fatal for finding in own):

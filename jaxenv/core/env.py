@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
@@ -12,6 +12,7 @@ import mujoco
 from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
+from jaxenv import simd
 from jaxenv.core.assembly import assemble
 from jaxenv.core.config import check_count
 from jaxenv.core.layers import Layers
@@ -36,7 +37,7 @@ class Env:
 
     @property
     def engine(self) -> str:
-        """The engine's name: "mujoco", "mjx" or "warp"."""
+        """The engine's name: "simd", "mujoco", "mjx" or "warp"."""
         return self._layers.engine.name
 
     @property
@@ -157,6 +158,16 @@ def with_layers(env: Env, **changes: Any) -> Env:
     return Env(env.task, layers)
 
 
+def obstacle_to_one_kernel(env: Env) -> str | None:
+    """What in its hooks or transforms leaves all but the physics of a `simd` env to XLA."""
+    layers = layers_of(env)
+
+    def episode(task: Task, key: jax.Array, action: jax.Array) -> State:
+        return layers.step(task, layers.reset(task, key), action)
+
+    return simd.obstacle(episode, env.task, jax.random.key(0), jnp.zeros(env.action_size))
+
+
 def as_key(key: Any) -> jax.Array:
     """One typed random key, from one in either of JAX's forms."""
     if getattr(key, "dtype", None) == jnp.uint32 and key.ndim:
@@ -185,22 +196,30 @@ def refuse_batch(method: str, state: State) -> None:
         )
 
 
-# Jitted here, so that plain calls are fast and every enclosing program shares one trace.
-@jax.jit
+def _compiled(function: Callable[..., State]) -> Callable[..., State]:
+    """Jitted, so that plain calls are fast and every enclosing program shares one trace.
+
+    On `simd` the whole of it is one kernel, if the hooks allow.
+    """
+    by_xla, by_simd = jax.jit(function), simd.kernel(function, or_xla=True)
+    return lambda env, *args: (by_simd if env.engine == "simd" else by_xla)(env, *args)
+
+
+@_compiled
 def _reset(env: Env, key: jax.Array) -> State:
     return env._layers.reset(env.task, key)
 
 
-@jax.jit
+@_compiled
 def _step(env: Env, state: State, action: jax.Array) -> State:
     return env._layers.step(env.task, state, action)
 
 
-@jax.jit
+@_compiled
 def _restart(env: Env, state: State, where: jax.Array) -> State:
     return env._layers.restart(env.task, state, where)
 
 
-@jax.jit
+@_compiled
 def _refresh(env: Env, state: State) -> State:
     return env._layers.refresh(env.task, state)

@@ -108,6 +108,7 @@ _BY_TASK: dict[str, dict[str, Preset]] = {
         "*-joystick-rough": {"total_steps": 6_000_000, "entropy_bonus": 0.01},
         "anymal-joystick": {"total_steps": 3_000_000},
         "go1-joystick": {"total_steps": 3_000_000},
+        "go2-joystick": {"hidden": (64, 64), "epochs": 2, "learning_rate": 2e-3},
         "anymal-navigate": _LEGGED | {"total_steps": 6_000_000},
         "go1-stairs": _LEGGED
         | {"total_steps": 10_000_000, "learning_rate": 8e-4, "entropy_bonus": 0.006},

@@ -1,6 +1,7 @@
-"""Scenes, readings and the engines that step them. Imports nothing else of jaxenv."""
+"""Scenes, readings and the engines that step them. Of the rest it imports only `simd`."""
 
-from jaxenv.physics.engine import ENGINES, Engine, make_engine
+from jaxenv.physics.choice import make_engine
+from jaxenv.physics.engine import ENGINES, Engine
 from jaxenv.physics.readings import Reading
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics

@@ -65,12 +65,15 @@ def add_motor(spec: mujoco.MjSpec, target: str, gear: float) -> mujoco.MjsActuat
 def tune_mjx(
     spec: mujoco.MjSpec,
     *,
-    iterations: int | None = None,
     contacts: int | None = None,
+    is_approximate: bool = False,
     planes_only: Sequence[str] = (),
 ) -> None:
-    """Adds the custom fields that only the `mjx` engine reads; docs/engines.md explains them."""
-    counts = {"mjx_iterations": iterations, "max_contact_points": contacts}
+    """Adds the custom fields that `mjx` and `simd` read; docs/engines.md explains them."""
+    counts = {
+        "max_contact_points": contacts,
+        "mjx_approximate_contacts": 1 if is_approximate else None,
+    }
     for name, count in counts.items():
         if count is not None:
             spec.add_numeric(name=name, size=1, data=[count])

@@ -1,8 +1,7 @@
-"""The interface that every engine implements, and the choice between engines."""
+"""The interface that every engine implements, and the device that it runs on."""
 
 import abc
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -13,7 +12,7 @@ from jaxenv.physics.poses import Poses
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
-ENGINES = ("mujoco", "mjx")
+ENGINES = ("mujoco", "simd", "mjx")
 ALL_ENGINES = (*ENGINES, "warp")  # with those that need an extra
 PLATFORMS = ("cpu", "gpu", "tpu")
 
@@ -88,26 +87,3 @@ def on_device(platform: str | None) -> contextlib.AbstractContextManager[Any]:
         raise ValueError(
             f"JAX finds no {platform} here. Choose the device cpu, or install JAX's build for it."
         ) from error
-
-
-def make_engine(name: str, scene: Scene, substeps: int) -> Engine:
-    check_name("engine", name, ("auto", *ALL_ENGINES))
-    if name == "auto":
-        name = "mujoco" if default_platform() == "cpu" else "mjx"
-    return _shared_engine(name, scene, substeps)
-
-
-@functools.lru_cache(maxsize=16)
-def _shared_engine(name: str, scene: Scene, substeps: int) -> Engine:
-    # Imported on first use: MJX takes a second to load.
-    if name == "mjx":
-        from jaxenv.physics.mjx_engine import MjxEngine
-
-        return MjxEngine(scene, substeps)
-    if name == "warp":
-        from jaxenv.physics.warp_engine import WarpEngine
-
-        return WarpEngine(scene, substeps)
-    from jaxenv.physics.mujoco_engine import MujocoEngine
-
-    return MujocoEngine(scene, substeps)

@@ -37,3 +37,8 @@ def names_in_order(model: mujoco.MjModel, kind: str) -> list[str]:
 def part_names(model: mujoco.MjModel, kind: str) -> dict[str, int]:
     """The ids of the named parts of one kind, by name."""
     return {name: index for index, name in enumerate(names_in_order(model, kind)) if name}
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

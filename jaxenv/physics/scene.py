@@ -41,7 +41,7 @@ class Scene:
     """A model compiled with its readings' sensors. Scenes with equal contents are equal."""
 
     def __init__(self, spec: mujoco.MjSpec, readings: Mapping[str, Reading]) -> None:
-        spec = spec.copy()
+        self.spec = spec = spec.copy()
         groups = {sensor.name: [sensor] for sensor in spec.sensors if sensor.name}
         for name, reading in readings.items():
             if name in groups:

@@ -13,10 +13,10 @@ import mujoco
 import numpy as np
 
 from jaxenv.physics.batching import called_once
-from jaxenv.physics.engine import ModelParams
-from jaxenv.physics.mjx_import import mjx
-from jaxenv.physics.mjx_model import solver_model
-from jaxenv.physics.mjx_reader import MjxReader, integrated, reads_contacts, tracing
+from jaxenv.physics.engine import ModelParams, full_precision
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.model import solver_model
+from jaxenv.physics.mjx.reader import MjxReader, integrated, reads_contacts
 from jaxenv.physics.names import part_names
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
@@ -89,10 +89,10 @@ class WarpEngine(MjxReader):
     def _trace_step(
         self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
     ) -> Physics:
-        with tracing():
+        with full_precision():
             fields = self._model_fields(params)
             physics = called_once(self._step_all)(physics, ctrl, fields, where)
-            return self._with_readings(*self._build(params), physics)
+            return self._with_readings(physics, params)
 
     def _step_all(
         self, physics: Physics, ctrl: jax.Array, fields: ModelParams, where: jax.Array

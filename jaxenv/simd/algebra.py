@@ -59,6 +59,8 @@ class Algebra(Graph):
                 return self.unary("neg", y)
         if y.value is not None and (simple := self._with_constant(op, x, y)):
             return simple
+        if self.is_relaxed and op == "eq" and x is y:
+            return self.constant(True, BOOL)
         if self.is_relaxed and dtype.kind == "f":
             if op == "div" and x.value != 1:  # so that quotients by one divisor share a division
                 return self.binary("mul", x, self.binary(op, self.constant(1, dtype), y))
@@ -85,8 +87,6 @@ class Algebra(Graph):
             return self.unary("neg", x)
         elif kind == "f" and math.isinf(value) and op == ("min" if value > 0 else "max"):
             return x
-        elif kind == "f" and math.isinf(value) and op in ("lt", "le") and self.is_relaxed:
-            return self.constant(value > 0, BOOL)
         return None
 
     def select(self, flag: Node, if_true: Node, if_false: Node) -> Node:

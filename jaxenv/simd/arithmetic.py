@@ -20,7 +20,7 @@ _UNARY = (
     *("neg", "not", "sqrt", "floor", "ceil", "tan", "sinh", "cosh", "asinh", "acosh", "atanh"),
     *("cbrt", "exp2", "expm1", "erf", "erfc"),
 )
-_BINARY = ("add", "sub", "mul", "and", "or", "xor", "lt", "le", "eq", "ne", "nextafter")
+_BINARY = ("and", "or", "xor", "lt", "le", "eq", "ne", "nextafter")
 
 
 def _direct(op: str, is_swapped: bool = False) -> Rule:
@@ -29,6 +29,23 @@ def _direct(op: str, is_swapped: bool = False) -> Rule:
             operands = tuple(_converted(graph, x, new_dtype=out_dtype) for x in operands)
         function = functools.partial(graph.unary if len(operands) == 1 else graph.binary, op)
         return each(function, *(as_nodes(graph, x) for x in operands[:: -1 if is_swapped else 1]))
+
+    return rule
+
+
+def _sparse(op: str) -> Rule:
+    """As `_direct`, but quick over the many zeros of a sparse matrix."""
+    direct = _direct(op)
+
+    def rule(graph: Algebra, x: Value, y: Value, **params: Any) -> np.ndarray:
+        if not graph.is_relaxed or params.get("out_dtype") or math.prod(y.shape + x.shape) < 200:
+            return direct(graph, x, y, **params)
+        x, y = np.broadcast_arrays(as_nodes(graph, x), as_nodes(graph, y))
+        zero = graph.constant(0, x.flat[0].dtype)
+        result = np.where(x == zero, x, y) if op == "mul" else x.copy()
+        is_needed = (result if op == "mul" else y) != zero
+        result[is_needed] = direct(graph, x[is_needed], y[is_needed])
+        return result
 
     return rule
 
@@ -151,6 +168,7 @@ _SCALAR: dict[str, Callable[..., Scalar]] = {
 RULES: dict[str, Rule] = {
     **{name: _direct(name) for name in (*_UNARY, *_BINARY)},
     **{name: of_scalars(function) for name, function in _SCALAR.items()},
+    **{name: _sparse(name) for name in ("add", "sub", "mul")},
     "add_any": _direct("add"),
     "bitcast_convert_type": of_scalars(_bitcast, "new_dtype"),
     "convert_element_type": _converted,

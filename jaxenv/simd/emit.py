@@ -70,7 +70,8 @@ class _Module:
         self.tables: dict[Node, str] = {}
 
     def text(self) -> str:
-        main, functions, starts = Code(self.globals), [], {}
+        main, functions = Code(self.globals), []
+        starts: dict[Region, int] = {}
         parts = self.workspace.parts
         for time, part in enumerate(parts):
             if isinstance(part, Border):
@@ -152,8 +153,8 @@ class _Writer:
             return
         value = self._get(step.source, lanes)
         if step.masked_by:
-            old = self._get(target, lanes)
-            value = self.code.select(self._mask(step.masked_by), value, old, target.dtype, lanes)
+            place = self._address(self._offsets[self._schedule.home(target)])
+            value = self._blended(self._mask(step.masked_by), value, place, target.dtype)
         self._set(target, value)
 
     def _write_column(self, column: Node) -> None:
@@ -173,8 +174,12 @@ class _Writer:
                 self._helper("scatter", dtype, f"ptr {self._column(column)}, {args}, {stored}")
             else:
                 place = self._row(column, index)
-                value = self.code.select(mask, value, self._load(place, dtype, width), dtype, width)
-                self._store(place, value, dtype, width)
+                self._store(place, self._blended(mask, value, place, dtype), dtype, width)
+
+    def _blended(self, mask: str, value: str, place: str, dtype: np.dtype) -> str:
+        # A plain load would let LLVM make a masked store, which AMD's CPUs are slow at.
+        old = self._load(place, dtype, self._width, "load volatile")
+        return self.code.select(mask, value, old, dtype, self._width)
 
     def _read_column(self, column: Node, index: Node) -> str:
         if index not in self._schedule.varying:
@@ -227,8 +232,8 @@ class _Writer:
     def _address(self, offset: int) -> str:
         return self.code.add(f"getelementptr i8, ptr %w, i64 {offset}")
 
-    def _load(self, place: str, dtype: np.dtype, lanes: int) -> str:
-        value = self.code.add(f"load {vector(in_memory(dtype), lanes)}, ptr {place}, align 1")
+    def _load(self, place: str, dtype: np.dtype, lanes: int, how: str = "load") -> str:
+        value = self.code.add(f"{how} {vector(in_memory(dtype), lanes)}, ptr {place}, align 1")
         return self._narrowed(value, dtype, lanes)
 
     def _store(self, place: str, value: str, dtype: np.dtype, lanes: int) -> None:

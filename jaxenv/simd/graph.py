@@ -16,7 +16,7 @@ BOOL, INDEX = np.dtype(bool), np.dtype(np.int32)
 
 MOST_OPERATIONS = 500_000
 """In a whole function, with each loop's body counted once."""
-MOST_IN_ONE_ARRAY = 32_768
+MOST_IN_ONE_ARRAY = 60_000
 """Elements in an array that is computed, or terms in a matrix product."""
 
 _SERIALS = itertools.count()

@@ -34,8 +34,8 @@ def read(graph: Algebra, value: Value, starts: Sequence[Start], sizes: Sequence[
     known = _known_part(starts, sizes)
     if isinstance(value, Table) and axes in ([], [0]):
         rows = _rows(graph, starts[0], sizes[0], value.columns.ndim)
-        return each(graph.load, value.columns[*known[1:], ...], rows)
-    part = as_array(graph, value)[*known, ...]
+        return each(graph.load, value.columns[known[1:]], rows)
+    part = as_array(graph, value)[known]
     if not axes:
         return as_nodes(graph, part)
     part = np.moveaxis(part, axes, range(len(axes)))
@@ -61,7 +61,7 @@ def write(graph: Algebra, value: Value, starts: Sequence[Start], window: np.ndar
     if axes in ([], [0]) and (isinstance(value, Table) or (axes and len(value) > _SHORT)):
         columns = as_table(graph, value).columns.copy()
         for i, row in enumerate(_rows(graph, starts[0], len(window), 0)):
-            before = columns[*known[1:], ...]
+            before = columns[known[1:]]
             before[...] = each(graph.store, before, boxed(row), window[i, ...])
         return Table(value.shape[0], columns)
     result = as_nodes(graph, value).copy()
@@ -73,15 +73,17 @@ def write(graph: Algebra, value: Value, starts: Sequence[Start], window: np.ndar
             index: Any = starts[axis]
             is_here = graph.binary("and", is_here, index.equals(start).node)
             place[axis] = slice(start, start + window.shape[axis])
-        result[*place, ...] = each(graph.select, boxed(is_here), window, result[*place, ...])
+        part = result[tuple(place)]
+        part[...] = each(graph.select, boxed(is_here), window, part)
     return result
 
 
-def _known_part(starts: Sequence[Start], sizes: Sequence[int]) -> list[slice]:
-    return [
+def _known_part(starts: Sequence[Start], sizes: Sequence[int]) -> Any:
+    slices = [
         slice(None) if isinstance(start, Scalar) else slice(start, start + size)
         for start, size in zip(starts, sizes, strict=False)
     ]
+    return *slices, ...
 
 
 def _rows(graph: Algebra, start: Start, count: int, more_axes: int) -> np.ndarray:
@@ -115,12 +117,12 @@ def _is_inside(graph: Algebra, indices: dict[int, Node], starts: Sequence[Start]
 
 def _index_vectors(
     graph: Algebra, indices: Value, axes: Sequence[int], batched: Sequence[int], by: Sequence[int]
-) -> Iterator[tuple[tuple[int, ...], dict[int, Node]]]:
+) -> Iterator[tuple[Any, dict[int, Node]]]:
     """Each place among the indices, with its index into each of the operand's axes."""
     nodes = as_nodes(graph, indices)
     for place in np.ndindex(nodes.shape[:-1]):
         own = {axis: graph.constant(place[i], INDEX) for axis, i in zip(batched, by, strict=True)}
-        yield place, dict(zip(axes, nodes[place], strict=True)) | own
+        yield (*place, ...), dict(zip(axes, nodes[place], strict=True)) | own
 
 
 def dynamic_slice(graph: Algebra, value: Value, *indices: Value, slice_sizes: Any) -> np.ndarray:
@@ -158,7 +160,7 @@ def gather(
         if mode == GatherScatterMode.FILL_OR_DROP and window.size:
             fill = boxed(graph.constant(fill_value, window.flat[0].dtype))
             window = each(graph.select, _is_inside(graph, index, starts), window, fill)
-        result[*place, ...] = window.reshape(shape[len(batch) :])
+        result[place] = window.reshape(shape[len(batch) :])
     return np.moveaxis(result, range(len(batch), len(batch) + len(kept)), numbers.offset_dims)
 
 
@@ -180,7 +182,7 @@ def scatter(
     windows = np.moveaxis(as_nodes(graph, updates), numbers.update_window_dims, last_axes)
     axes = numbers.scatter_dims_to_operand_dims
     for place, index in _index_vectors(graph, indices, axes, *batched):
-        update = np.expand_dims(windows[*place, ...], (*numbers.inserted_window_dims, *batched[0]))
+        update = np.expand_dims(windows[place], (*numbers.inserted_window_dims, *batched[0]))
         starts = _starts(graph, value, index, update.shape)
         old = read(graph, value, starts, update.shape)
         new = each(combine, old, update)

@@ -18,7 +18,7 @@ loop:
   %read = load <$lanes x $T>, ptr %source, align 1
   %new = shufflevector <$lanes x $T> %read, <$lanes x $T> poison, $I $own
   %target = getelementptr [$width x $T], ptr %to, i32 %row
-  %old = load $V, ptr %target, align 1
+  %old = load volatile $V, ptr %target, align 1
   %both = select $M %mask, $V %new, $V %old
   store $V %both, ptr %target, align 1
   %next = add i32 %row, 1
@@ -43,7 +43,7 @@ loop:
   %same = icmp eq $I %rows, %all
   %here = and $M %same, %mask
   %target = getelementptr [$width x $T], ptr %column, i32 %row
-  %old = load $V, ptr %target, align 1
+  %old = load volatile $V, ptr %target, align 1
   %both = select $M %here, $V %new, $V %old
   store $V %both, ptr %target, align 1
   %done = bitcast $M %here to i$width

@@ -152,7 +152,7 @@ def _custom_call(*operands: jax.Array, plan: Plan, batch: _Batch) -> list[jax.Ar
     ]
 
 
-def _elsewhere(context: Any, *_: Any, **params: Any) -> None:
+def _elsewhere(context: Any, *_: Any, **params: Any) -> Any:
     raise ValueError(
         "A simd kernel runs on a CPU, and this program is for a GPU or TPU. "
         "Choose the device cpu, or the engine 'mjx'."

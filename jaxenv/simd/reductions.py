@@ -17,7 +17,9 @@ from jaxenv.simd.values import Value, as_nodes, check_size, checked_dtype
 
 
 def _combine(graph: Algebra, op: str) -> Callable[[Node, Node], Node]:
-    return functools.partial(*((extreme, graph) if op in ("min", "max") else (graph.binary,)), op)
+    if op in ("min", "max"):
+        return functools.partial(extreme, graph, op)
+    return functools.partial(graph.binary, op)
 
 
 def _along(

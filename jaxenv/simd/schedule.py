@@ -29,6 +29,14 @@ class Output:
 Step = Node | Region | Assign | Output
 
 
+def _common(one: Region, other: Region) -> Region:
+    """The innermost region that holds both."""
+    while one is not other:
+        deeper, other = (one, other) if one.depth > other.depth else (other, one)
+        one = deeper.parent or deeper
+    return one
+
+
 class Schedule:
     """Attributes:
     steps: what each region does, in order.
@@ -40,6 +48,7 @@ class Schedule:
         self.steps: dict[Region, list[Step]] = collections.defaultdict(list)
         self.live = self._reachable(outputs)
         self.varying = self._varying()
+        self._sink(outputs)
         self._homes: dict[Node, Node] = {}
         self._order(outputs)
         self._share_memory(graph.top)
@@ -84,6 +93,33 @@ class Schedule:
                 pending += users[node]
         return varying
 
+    def _sink(self, outputs: list[Node]) -> None:
+        """Moves a value under a condition if nothing else uses it."""
+        uses: dict[Node, Region] = dict.fromkeys(outputs, self._graph.top)
+
+        def use(node: Node | None, region: Region | None) -> None:
+            if node and region:
+                uses[node] = _common(uses.get(node, region), region)
+
+        for node in self.live:
+            if node.op == "carry":
+                region, carry = self._graph.carry_of[node]
+                for source in (carry.first, region.enter):
+                    use(source, region.parent)
+                for source in (carry.next, region.again):
+                    use(source, region)
+        for node in sorted(self.live, key=lambda x: -x.serial):
+            is_memory = node.length or (
+                node.op == "load" and node.args[0].op not in ("constant", "table")
+            )
+            if node.args and not is_memory and uses[node] is not node.region:
+                place = region = uses[node]
+                while region is not node.region and region.parent:  # but into no loop
+                    place, region = region.parent if region.is_loop else place, region.parent
+                node.region = place
+            for source in node.args:
+                use(source, node.region)
+
     def _order(self, outputs: list[Node]) -> None:
         """Depth first, so that values are used soon after they are made."""
         readers = collections.defaultdict(list)
@@ -127,9 +163,10 @@ class Schedule:
         last: dict[Node, int] = {}
         for i, step in enumerate(steps):
             if isinstance(step, Region):
+                assert step.enter
                 reads = [*inner[step], *(x.first for x in step.carries), step.enter]
             else:
-                reads = step.args if isinstance(step, Node) else [step.source]
+                reads = list(step.args) if isinstance(step, Node) else [step.source]
             last.update(dict.fromkeys(reads, i))
         kept = {x.next for x in region.carries} | {region.again}
 

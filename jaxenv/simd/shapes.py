@@ -38,7 +38,8 @@ def _reshaped(x: np.ndarray, *, new_sizes: Any, dimensions: Any, **_: Any) -> np
 
 
 def _sliced(x: np.ndarray, *, start_indices: Any, limit_indices: Any, strides: Any) -> np.ndarray:
-    return x[*map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...]
+    place: Any = *map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...
+    return x[place]
 
 
 def _padded(x: np.ndarray, fill: np.ndarray, *, padding_config: Any) -> np.ndarray:
@@ -68,6 +69,10 @@ def _empty(graph: Algebra, *, shape: tuple[int, ...], dtype: Any, **_: Any) -> V
     return empty_table(graph, shape, dtype) if shape and shape[0] else np.zeros(shape, dtype)
 
 
+def _same(graph: Algebra, *operands: Value, **_: Any) -> list[Value]:
+    return list(operands)
+
+
 def _unstacked(x: np.ndarray, *, axis: int) -> list[np.ndarray]:
     return [part.squeeze(axis) for part in np.split(x, x.shape[axis], axis)]
 
@@ -94,6 +99,6 @@ _IDENTITIES = (
 )
 RULES: dict[str, Rule] = {
     **{name: _rearranging(function) for name, function in _REARRANGING.items()},
-    **{name: lambda graph, *operands, **_: list(operands) for name in _IDENTITIES},
+    **dict.fromkeys(_IDENTITIES, _same),
     "empty": _empty,
 }

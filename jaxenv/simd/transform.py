@@ -70,7 +70,9 @@ class _Traced:
         operands, wrap = _unwrapped([jnp.asarray(x) for x in leaves])
 
         def flat(*operands: jax.Array) -> list[jax.Array]:
-            results, self._tree = jax.tree.flatten(function(*tree.unflatten(wrap(operands))))
+            results, self._tree = jax.tree.flatten(
+                function(*jax.tree.unflatten(tree, wrap(operands)))
+            )
             results, self._wrap = _unwrapped([jnp.asarray(x) for x in results])
             return results
 
@@ -87,7 +89,7 @@ class _Traced:
             self.jaxpr, self.operands = jax.make_jaxpr(opened)(words, *operands), words + operands
 
     def rebuild(self, results: Sequence[jax.Array]) -> Any:
-        return self._tree.unflatten(self._wrap(results))
+        return jax.tree.unflatten(self._tree, self._wrap(results))
 
     def obstacle(self) -> str | None:
         try:
@@ -97,7 +99,7 @@ class _Traced:
         return None
 
 
-def _unwrapped(arrays: list[jax.Array]) -> tuple[list[jax.Array], Callable[..., list[jax.Array]]]:
+def _unwrapped(arrays: Sequence[Any]) -> tuple[list[jax.Array], Callable[..., list[jax.Array]]]:
     """The arrays with words for keys, and the way back."""
     impls = [jax.random.key_impl(x) if is_key(x) else None for x in arrays]
 

@@ -98,7 +98,9 @@ def as_table(graph: Algebra, value: Value) -> Table:
     for place in np.ndindex(columns.shape):
         column = value[:, *place]
         is_known = is_constant(value)
-        columns[place] = graph.constant(column, column.dtype) if is_known else graph.table(column)
+        columns[place] = (
+            graph.constant(column, column.dtype) if is_known else graph.table(list(column))
+        )
     return Table(len(value), columns)
 
 

@@ -67,7 +67,7 @@ class Rough(Terrain):
             rgba=_EARTH,
             **build.GROUND,
         )
-        build.tune_mjx(spec, contacts=_MJX_CONTACTS)
+        build.tune_mjx(spec, contacts=_MJX_CONTACTS, is_approximate=True)
 
     def height(self, xy: jax.Array) -> jax.Array:
         rows, columns = self._grid.shape

@@ -1,10 +1,9 @@
-"""What the engines in JAX share: poses and the readings of position and velocity, from MJX."""
+"""What the engines in JAX share: poses and the readings of position and velocity."""
 
 import abc
-import contextlib
+import copy
 import functools
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,21 +11,16 @@ import mujoco
 import numpy as np
 
 from jaxenv.physics.engine import Engine, ModelParams, full_precision
-from jaxenv.physics.mjx_boxes import exact_boxes
-from jaxenv.physics.mjx_constants import INERTIAL_PARAMS, MassConstants
-from jaxenv.physics.mjx_heightfield import exact_heightfields
-from jaxenv.physics.mjx_import import exact_hulls, mjx
-from jaxenv.physics.mjx_kinematics import Kinematics
-from jaxenv.physics.mjx_tree import Tree
+from jaxenv.physics.mjx import pairs
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.constants import INERTIAL_PARAMS, MassConstants
+from jaxenv.physics.mjx.contact_sensors import ContactSensors
+from jaxenv.physics.mjx.kinematics import Kinematics
+from jaxenv.physics.mjx.loops import ROLLED, WIDE, Loops
+from jaxenv.physics.mjx.tree import Tree
 from jaxenv.physics.poses import Poses, pose_shapes
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import INTEGRATED, Physics
-
-
-@contextlib.contextmanager
-def tracing() -> Iterator[None]:
-    with full_precision(), exact_heightfields(), exact_hulls(), exact_boxes():
-        yield
 
 
 def integrated(source: Physics | mjx.Data) -> dict[str, Any]:
@@ -42,38 +36,44 @@ def reads_contacts(model: mujoco.MjModel) -> bool:
 class Nominal:
     """MJX's model and blank data, on the host so that they are bound to no device."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: mujoco.MjModel, loops: Loops) -> None:
+        self.source, bare = model, copy.copy(model)
+        bare.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT  # they are found here
         with jax.ensure_compile_time_eval():
-            both = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
+            both = mjx.put_model(bare, impl="jax"), mjx.make_data(bare, impl="jax")
         self.model, self.data = jax.tree.map(np.asarray, both)
-        self.kinematics, self.tree = Kinematics(model), Tree(model)
-        self.mass_constants = MassConstants(model)
+        self.kinematics, self.tree = Kinematics(model, loops), Tree(model)
+        self.mass_constants = MassConstants(model, loops)
+        self.groups = pairs.groups(model, by_branch=loops is ROLLED)
+        self.contact_sensors = ContactSensors(model, self.groups, loops)
 
 
 class MjxReader(Engine):
     """All of an engine but its `step`."""
 
+    _loops: ClassVar[Loops] = WIDE
+
     def __init__(self, scene: Scene, substeps: int) -> None:
         super().__init__(scene, substeps)
         # Jitted so that every program and every task on this scene shares one trace.
+        self._with_readings = jax.jit(self._trace_readings)
         self._read = jax.jit(self._trace_read)
 
     def read(self, physics: Physics, params: ModelParams, where: jax.Array) -> Physics:
         return self._read(physics, params)
 
+    @full_precision()
     def locate(self, qpos: jax.Array) -> Poses:
-        with tracing():
-            model, data = self._build({})
-            data = data.replace(qpos=qpos)
-            for stage in (self._positions, mjx.camlight):
-                data = stage(model, data)
+        model, data = self._build({})
+        data = mjx.camlight(model, self._positions(model, data.replace(qpos=qpos)))
         shapes = pose_shapes(self.scene.model)
         return Poses(**{name: getattr(data, name).reshape(shape) for name, shape in shapes.items()})
 
+    @full_precision()
     def _trace_read(self, physics: Physics, params: ModelParams) -> Physics:
-        with tracing():
-            model, data = self._build(params)
-            return self._with_readings(model, data, physics.replace(sensordata=data.sensordata))
+        return self._with_readings(
+            physics.replace(sensordata=jnp.zeros_like(physics.sensordata)), params
+        )
 
     @staticmethod
     @abc.abstractmethod
@@ -83,7 +83,7 @@ class MjxReader(Engine):
     @classmethod
     @functools.lru_cache(maxsize=16)
     def _nominal_of(cls, model: mujoco.MjModel) -> Nominal:
-        return Nominal(cls._adapted(model))
+        return Nominal(cls._adapted(model), cls._loops)
 
     @property
     def _nominal(self) -> Nominal:
@@ -94,15 +94,21 @@ class MjxReader(Engine):
         data = nominal.tree.com_pos(model, nominal.kinematics(data, model.body_ipos))
         return mjx.transmission(model, mjx.tendon(model, data))
 
-    def _with_readings(self, model: mjx.Model, blank: mjx.Data, physics: Physics) -> Physics:
-        """Adds position and velocity readings. XLA drops the stages that no sensor needs."""
-        data = blank.replace(sensordata=physics.sensordata, **integrated(physics))
-        if not self.scene.is_force.all():
-            data = mjx.camlight(model, self._positions(model, data))
-            data = mjx.collision(model, data) if reads_contacts(self.scene.model) else data
-            for stage in (mjx.sensor_pos, self._nominal.tree.com_vel, mjx.sensor_vel):
-                data = stage(model, data)
-        return physics.replace(sensordata=data.sensordata)
+    def _trace_readings(self, physics: Physics, params: ModelParams) -> Physics:
+        """Adds position and velocity readings. Compilers drop the stages that no sensor needs."""
+        if self.scene.is_force.all():
+            return physics
+        nominal, (model, data) = self._nominal, self._build(params)
+        data = data.replace(sensordata=physics.sensordata, **integrated(physics))
+        for stage in (
+            self._positions,
+            mjx.camlight,
+            mjx.sensor_pos,
+            nominal.tree.com_vel,
+            mjx.sensor_vel,
+        ):
+            data = stage(model, data)
+        return physics.replace(sensordata=nominal.contact_sensors.of_state(model, data))
 
     def _model_fields(self, params: ModelParams) -> dict[str, jax.Array]:
         # Derived at every step, not stored, so that an edited state cannot hold stale values.

@@ -1,17 +1,13 @@
-"""`mjx.kinematics` as a short loop over all bodies at once.
-
-MJX unrolls the tree level by level. For a chain of 15 links that takes half a minute to compile on
-a CPU, and with JAX 0.10 seconds to run, as XLA computes each parent again for each of its uses.
-"""
+"""`mjx.kinematics`, as one pass down a tree of frames."""
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from jax.scipy.spatial.transform import Rotation
 
-from jaxenv.physics.mjx_import import mjx
-from jaxenv.physics.mjx_tree import BALL, FREE, HINGE, SLIDE, summed
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.loops import Loops
+from jaxenv.physics.mjx.tree import BALL, FREE, HINGE, SLIDE, summed
 
 Frames = tuple[jax.Array, jax.Array]
 """Positions (n, 3) and unit quaternions (n, 4)."""
@@ -20,28 +16,22 @@ Frames = tuple[jax.Array, jax.Array]
 class Kinematics:
     """Works on a tree of frames: one for each body's offset, then one for each joint."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
-        self._model = model
+    def __init__(self, model: mujoco.MjModel, loops: Loops) -> None:
+        self._model, self._loops = model, loops
         joints = model.nbody + np.arange(model.njnt)
         last_joint = model.nbody + model.body_jntadr + model.body_jntnum - 1
         self._body_frames = np.where(model.body_jntnum > 0, last_joint, np.arange(model.nbody))
         is_first = model.body_jntadr[model.jnt_bodyid] == np.arange(model.njnt)
         self._before_joints = np.where(is_first, model.jnt_bodyid, joints - 1)
         self._before_joints[model.jnt_type == FREE] = 0
-        # Each round joins a frame to its ancestor's, and so doubles the way that it has gone.
-        rounds = [np.append(self._body_frames[model.body_parentid], self._before_joints)]
-        while (further := rounds[-1][rounds[-1]]).any():
-            rounds.append(further)
-        self._ancestors = np.array(rounds)
+        self._parents = np.append(self._body_frames[model.body_parentid], self._before_joints)
 
     def __call__(self, data: mjx.Data, body_ipos: jax.Array) -> mjx.Data:
         """`body_ipos` (nbody, 3) is the one input that can differ from episode to episode."""
         model, qpos = self._model, self._normalized(data.qpos)
         moved = self._joint_frames(qpos)
         local = jnp.vstack([model.body_pos, moved[0]]), jnp.vstack([model.body_quat, moved[1]])
-        world, _ = jax.lax.scan(
-            lambda frames, up: (_joined(_rows(frames, up), frames), None), local, self._ancestors
-        )
+        world = self._loops.down_tree(_joined, local, self._parents)
         bodies, (origin, turn) = _rows(world, self._body_frames), _rows(world, self._before_joints)
         anchors = jnp.where(model.jnt_type[:, None] == FREE, moved[0], model.jnt_pos)
         fields = {
@@ -56,8 +46,9 @@ class Kinematics:
             ("geom_x", model.geom_bodyid, (model.geom_pos, model.geom_quat)),
             ("site_x", model.site_bodyid, (model.site_pos, model.site_quat)),
         ):
-            pos, quat = _joined(_rows(bodies, owners), offsets)
-            fields |= {f"{prefix}pos": pos, f"{prefix}mat": _matrices(quat)}
+            axes, turned = fields["xmat"][owners], _matrices(jnp.asarray(offsets[1]))
+            fields[f"{prefix}pos"] = bodies[0][owners] + summed(axes * offsets[0][:, None])
+            fields[f"{prefix}mat"] = summed(axes[:, :, None] * turned.swapaxes(1, 2)[:, None])
         return data.replace(qpos=qpos, **fields)
 
     def _normalized(self, qpos: jax.Array) -> jax.Array:
@@ -87,6 +78,7 @@ def _rows(frames: Frames, index: jax.Array | np.ndarray) -> Frames:
     return frames[0][index], frames[1][index]
 
 
+@jax.jit
 def _joined(outer: Frames, inner: Frames) -> Frames:
     (w, u), (s, v) = ((quat[:, :1], quat[:, 1:]) for _, quat in (outer, inner))
     quat = jnp.hstack([w * s - summed(u * v)[:, None], w * v + s * u + jnp.cross(u, v)])
@@ -98,5 +90,12 @@ def _rotated(quat: jax.Array, vectors: jax.Array | np.ndarray) -> jax.Array:
     return vectors + quat[:, :1] * twice + jnp.cross(quat[:, 1:], twice)
 
 
+@jax.jit
 def _matrices(quat: jax.Array) -> jax.Array:
-    return Rotation(jnp.roll(quat, -1, axis=1)).as_matrix()
+    (w, x, y, z), (_, a, b, c) = quat.T, 2 * quat.T
+    rows = (
+        (1 - (b * y + c * z), a * y - c * w, a * z + b * w),
+        (a * y + c * w, 1 - (a * x + c * z), b * z - a * w),
+        (a * z - b * w, b * z + a * w, 1 - (a * x + b * y)),
+    )
+    return jnp.moveaxis(jnp.array(rows), -1, 0)

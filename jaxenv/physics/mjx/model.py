@@ -6,9 +6,9 @@ import mujoco
 
 from jaxenv.physics.names import check_names, part_names
 
-# Under vmap every env pays for the slowest one's solve, and the line search never stops early,
-# so MuJoCo's generous defaults (100 and 50) are capped. A scene's numerics override the caps.
-SOLVER_CAPS = {"iterations": 6, "ls_iterations": 5}
+# On `mjx` a line search never stops early. A rough one costs an iteration now and then, and leaves
+# the solution as it is.
+_LINE_SEARCH_STEPS = 5
 _PLANE_BIT = 1 << 30
 
 
@@ -17,11 +17,10 @@ def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
     model = copy.copy(model)
     model.opt.jacobian = mujoco.mjtJacobian.mjJAC_DENSE  # on every device, and at any size
     numerics = part_names(model, "numeric")
-    for option, cap in SOLVER_CAPS.items():
+    model.opt.ls_iterations = min(model.opt.ls_iterations, _LINE_SEARCH_STEPS)
+    for option in ("iterations", "ls_iterations"):
         if f"mjx_{option}" in numerics:
             setattr(model.opt, option, int(model.numeric(f"mjx_{option}").data[0]))
-        else:
-            setattr(model.opt, option, min(getattr(model.opt, option), cap))
 
     geoms, names = part_names(model, "geom"), _text(model, "mjx_planes_only").split()
     check_names("geom in mjx_planes_only", names, geoms)

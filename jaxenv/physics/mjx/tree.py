@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.physics.mjx_import import mjx, mjx_math
+from jaxenv.physics.mjx.compat import mjx, mjx_math
 
 FREE, BALL, SLIDE, HINGE = range(4)  # MuJoCo's joint types
 _UPPER = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)  # the order of `cinert`
@@ -20,6 +20,12 @@ def subtrees(model: mujoco.MjModel) -> np.ndarray:
     for body in reversed(range(1, model.nbody)):
         matrix[model.body_parentid[body]] += matrix[body]
     return matrix
+
+
+def are_in_line(model: mujoco.MjModel) -> np.ndarray:
+    """(nv, nv) whether one of two dofs carries the other."""
+    is_above = subtrees(model)[np.ix_(model.dof_bodyid, model.dof_bodyid)] > 0
+    return is_above | is_above.T
 
 
 def dof_triples(model: mujoco.MjModel) -> np.ndarray:
@@ -49,14 +55,13 @@ class Tree:
 
     def com_pos(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         mass = model.body_mass[:, None]
-        total = self._subtrees @ mass
-        centres = self._subtrees @ (mass * data.xipos) / jnp.maximum(total, mujoco.mjMINVAL)
+        total = _below(self._subtrees, mass)
+        centres = _below(self._subtrees, mass * data.xipos) / jnp.maximum(total, mujoco.mjMINVAL)
         centres = jnp.where(total < mujoco.mjMINVAL, data.xipos, centres)
         origins = centres[model.body_rootid]
-        lever, (i, j) = data.xipos - origins, np.array(_UPPER)
-        turned = summed(data.ximat[:, i] * data.ximat[:, j] * model.body_inertia[:, None])
-        shifted = summed(lever**2)[:, None] * (i == j) - lever[:, i] * lever[:, j]
-        cinert = jnp.hstack([turned + mass * shifted, mass * lever, mass])
+        cinert = spatial_inertias(
+            model.body_mass, model.body_inertia, data.ximat, data.xipos - origins
+        )
 
         axes = jnp.vstack([data.xmat.swapaxes(1, 2).reshape(-1, 3), data.xaxis])[self._axes]
         swing = jnp.cross(axes, origins[model.dof_bodyid] - data.xanchor[model.dof_jntid])
@@ -65,10 +70,13 @@ class Tree:
         return data.tree_replace({"subtree_com": centres, "cdof": cdof, "_impl.cinert": cinert})
 
     def crb(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
-        momenta = _momenta(self._moved @ data._impl.cinert, data.cdof)
-        products = momenta @ data.cdof.T
+        mass = self.mass_matrix(data._impl.cinert, data.cdof, model.dof_armature)
+        return data.tree_replace({"_impl.M": mass})
+
+    def mass_matrix(self, cinert: jax.Array, cdof: jax.Array, armature: jax.Array) -> jax.Array:
+        products = _momenta(_below(self._moved, cinert), cdof) @ cdof.T
         mass = jnp.where(self._is_carried, products, jnp.where(self._is_carried.T, products.T, 0))
-        return data.tree_replace({"_impl.M": mass + model.dof_armature * np.eye(model.nv)})
+        return mass + armature * np.eye(len(cdof))
 
     def com_vel(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         motions = data.cdof * data.qvel[:, None]
@@ -87,10 +95,30 @@ class Tree:
         if not model.opt.disableflags & mjx.DisableBit.GRAVITY:
             cacc -= jnp.pad(model.opt.gravity, (3, 0))
         turning = jax.vmap(mjx_math.motion_cross_force)(data.cvel, _momenta(cinert, data.cvel))
-        forces = self._moved @ (_momenta(cinert, cacc) + turning)
+        forces = _below(self._moved, _momenta(cinert, cacc) + turning)
         return data.replace(qfrc_bias=summed(data.cdof * forces))
 
 
+@jax.jit
+def spatial_inertias(
+    mass: jax.Array, inertia: jax.Array, axes: jax.Array, lever: jax.Array
+) -> jax.Array:
+    """MuJoCo's `cinert` (n, 10), from principal inertias and axes, and the centres' offsets."""
+    (i, j), moment = np.array(_UPPER), mass[:, None] * lever
+    turned = summed((axes * inertia[:, None])[:, i] * axes[:, j])
+    squares = moment * lever
+    shifted = jnp.hstack(
+        [squares[:, (1, 0, 0)] + squares[:, (2, 2, 1)], -moment[:, i[3:]] * lever[:, j[3:]]]
+    )
+    return jnp.hstack([turned + shifted, moment, mass[:, None]])
+
+
+def _below(matrix: np.ndarray, values: jax.Array) -> jax.Array:
+    """`matrix @ values`, from the last body up, so that a subtree's sum begins with its child's."""
+    return matrix[:, ::-1] @ values[::-1]
+
+
+@jax.jit
 def _momenta(cinert: jax.Array, motions: jax.Array) -> jax.Array:
     """(n, 6), from inertias (n, 10) and motions (n, 6)."""
     turn, shift, moment = motions[:, :3], motions[:, 3:], cinert[:, 6:9]

@@ -19,11 +19,7 @@ def reversible(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def derivative(primals: Any, tangents: Any) -> tuple[Any, Any]:
         inputs, tree = jax.tree.flatten(primals)
-        varied = {
-            index: tangent
-            for index, tangent in enumerate(jax.tree.leaves(tangents))
-            if not isinstance(tangent, SymbolicZero)
-        }
+        varied = _varied(tangents)
         point, unravel = ravel_pytree({index: inputs[index] for index in varied})
 
         def at(point: jax.Array) -> tuple[Any, Any]:
@@ -36,3 +32,27 @@ def reversible(function: Callable[..., Any]) -> Callable[..., Any]:
 
     wrapped.defjvp(derivative, symbolic_zeros=True)
     return wrapped
+
+
+def with_derivative_of(
+    function: Callable[..., Any], equal: Callable[..., Any]
+) -> Callable[..., Any]:
+    """`function`, in whose place `equal` runs wherever a derivative is taken."""
+    wrapped = jax.custom_jvp(function)
+
+    def derivative(primals: Any, tangents: Any) -> Any:
+        inputs, tree = jax.tree.flatten(primals)
+        varied = _varied(tangents)
+
+        def at(values: dict[int, jax.Array]) -> Any:
+            return equal(*jax.tree.unflatten(tree, (dict(enumerate(inputs)) | values).values()))
+
+        return jax.jvp(at, [{index: inputs[index] for index in varied}], [varied])
+
+    wrapped.defjvp(derivative, symbolic_zeros=True)
+    return wrapped
+
+
+def _varied(tangents: Any) -> dict[int, jax.Array]:
+    leaves = enumerate(jax.tree.leaves(tangents))
+    return {index: tangent for index, tangent in leaves if not isinstance(tangent, SymbolicZero)}

@@ -1,6 +1,6 @@
 """Small positive definite systems, many at a time under `vmap`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -47,3 +47,35 @@ def _eliminated(systems: jax.Array) -> jax.Array:
 
     rows = jax.lax.fori_loop(0, size, eliminate, jnp.moveaxis(systems, 0, -1))
     return jnp.moveaxis(rows[:, size:], -1, 0)
+
+
+@jax.jit
+def by_leaves_first(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    """An LDL solve, unrolled. From the last dof up, the zeros between a tree's branches stay."""
+    solution = jnp.zeros(0)
+    for factor, known, pivot in reversed(list(_eliminations(matrix, right[:, None]))):
+        solution = jax.lax.concatenate(
+            [solution, (known / pivot)[0] - jax.lax.dot(solution, factor)], 0
+        )
+    return solution
+
+
+@jax.jit
+def inverse_forms(matrix: jax.Array, rows: jax.Array) -> jax.Array:
+    """`row @ inv(matrix) @ row` for each row, from the first half of that solve."""
+    terms = [known * known / pivot for _, known, pivot in _eliminations(matrix, rows.T)]
+    return jnp.vstack(terms).sum(axis=0)
+
+
+def _eliminations(matrix: jax.Array, right: jax.Array) -> Iterator[tuple[jax.Array, ...]]:
+    for _ in range(len(matrix)):
+        (above, _), (row, pivot) = (jax.lax.split(x, (x.shape[1] - 1, 1), 1) for x in _last(matrix))
+        right, known = _last(right)
+        factor = jax.lax.transpose(row / pivot, (1, 0))
+        matrix, right = above - factor * row, right - factor * known
+        yield factor, known, pivot
+
+
+def _last(rows: jax.Array) -> Sequence[jax.Array]:
+    """The rows before the last, and the last."""
+    return jax.lax.split(rows, (len(rows) - 1, 1))

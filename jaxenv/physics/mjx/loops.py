@@ -1,0 +1,243 @@
+"""The physics' loops, in the two forms that its two compilers are good at.
+
+XLA wants few operations on whole arrays, and computes unused rows along with the rest. The `simd`
+compiler wants plain loops and branches, and so pays only for the rows that are there.
+"""
+
+import abc
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.physics.mjx import linear
+
+Tree = TypeVar("Tree")
+
+
+class Rows(NamedTuple):
+    """A pytree whose leaves have a first axis of rows, of which some are in use."""
+
+    items: Any
+    used: Any  # a flag for each row; or how many of the first; or None, for all
+
+
+class Outer(NamedTuple):
+    """The term `left.T @ right`, left undone so that a sum of them can be one product."""
+
+    left: jax.Array
+    right: jax.Array
+
+
+class Search(NamedTuple):
+    """Candidates that may each give some rows."""
+
+    candidates: Any  # a pytree with a first axis
+    is_near: Callable[[Any], jax.Array]  # false only where `find` would find nothing
+    find: Callable[[Any], Rows]  # with flags
+
+
+def _size(items: Any) -> int:
+    return len(jax.tree.leaves(items)[0])
+
+
+def row(items: Any, i: Any) -> Any:
+    return jax.tree.map(
+        lambda x: jax.lax.dynamic_index_in_dim(x, i, keepdims=False, allow_negative_indices=False),
+        items,
+    )
+
+
+def _joined(parts: Sequence[Tree]) -> Tree:
+    return jax.tree.map(lambda *x: jnp.concatenate(x), *parts)
+
+
+class Loops(abc.ABC):
+    @abc.abstractmethod
+    def fold(self, function: Callable[[Any], Any], total: Tree, rows: Rows) -> tuple[Tree, Any]:
+        """`function` gives a row's terms and its results. Adds up the one and stacks the other."""
+
+    @abc.abstractmethod
+    def collect(
+        self, searches: Sequence[Search], most: int | None, rank: Callable[..., Any]
+    ) -> Rows:
+        """All that is found, or if room is dear, the `most` that are lowest in `rank`."""
+
+    @abc.abstractmethod
+    def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree: ...
+
+    @abc.abstractmethod
+    def repeat(self, step: Callable[[Tree], Tree], state: Tree, most: int) -> Tree:
+        """Steps until `state.is_done`, which is expected within a few."""
+
+    @abc.abstractmethod
+    def solve(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
+        """x in `matrix @ x = right`, for a positive definite matrix over the dofs."""
+
+    @abc.abstractmethod
+    def inverse_forms(self, matrix: jax.Array, rows: jax.Array) -> jax.Array:
+        """`row @ inv(matrix) @ row` for each row, with such a matrix."""
+
+    @abc.abstractmethod
+    def down_tree(self, join: Callable[[Tree, Tree], Tree], own: Tree, parents: np.ndarray) -> Tree:
+        """Joins each row to all above it. `join` is associative, and the root, 0, its identity."""
+
+
+class Wide(Loops):
+    def fold(self, function: Callable[[Any], Any], total: Tree, rows: Rows) -> tuple[Tree, Any]:
+        def used(x: jax.Array) -> jax.Array:
+            if rows.used is None:
+                return x
+            return jnp.where(jnp.expand_dims(rows.used, range(1, x.ndim)), x, jnp.zeros_like(x))
+
+        def add(total: jax.Array, terms: jax.Array | Outer) -> jax.Array:
+            if isinstance(terms, Outer):
+                return total + jnp.tensordot(used(terms.left), used(terms.right), [(0, 1), (0, 1)])
+            return total + used(terms).sum(axis=0, dtype=total.dtype)
+
+        terms, results = jax.vmap(function)(rows.items)
+        return jax.tree.map(add, total, terms), results
+
+    def collect(
+        self, searches: Sequence[Search], most: int | None, rank: Callable[..., Any]
+    ) -> Rows:
+        found = [jax.vmap(search.find)(search.candidates) for search in searches]
+        rows = _joined(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), found))
+        if most is None or most >= len(rows.used):
+            return rows
+        _, kept = jax.lax.top_k(jnp.where(rows.used, -rank(rows.items), -jnp.inf), most)
+        return jax.tree.map(lambda x: x[kept], rows)
+
+    def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree:
+        return jax.tree.map(lambda x, y: jnp.where(flag, x, y), function(), otherwise)
+
+    def repeat(self, step: Callable[[Any], Any], state: Tree, most: int) -> Tree:
+        # With a fixed count a GPU need not report to the host between steps.
+        return jax.lax.fori_loop(
+            0, most, lambda _, x: self.when(~x.is_done, lambda: step(x), x), state
+        )
+
+    def solve(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
+        return linear.solve_definite(matrix, right)
+
+    def inverse_forms(self, matrix: jax.Array, rows: jax.Array) -> jax.Array:
+        return ((rows @ self.solve(matrix, jnp.eye(len(matrix)))) * rows).sum(axis=1)
+
+    def down_tree(self, join: Callable[[Tree, Tree], Tree], own: Tree, parents: np.ndarray) -> Tree:
+        # Each round doubles the way that a row has gone. Level by level, a chain of 15 links takes
+        # XLA half a minute to compile, and it computes each parent again for each of its uses.
+        rounds = [parents]
+        while (further := rounds[-1][rounds[-1]]).any():
+            rounds.append(further)
+
+        def double(rows: Tree, above: Any) -> tuple[Tree, None]:
+            return join(jax.tree.map(lambda x: x[above], rows), rows), None
+
+        return jax.lax.scan(double, own, np.array(rounds))[0]
+
+
+class Rolled(Loops):
+    def fold(self, function: Callable[[Any], Any], total: Tree, rows: Rows) -> tuple[Tree, Any]:
+        def add(total: jax.Array, term: jax.Array | Outer) -> jax.Array:
+            if isinstance(term, Outer):  # term by term, each is one fused multiply-add
+                return sum((jnp.tensordot(x, y, 0) for x, y in zip(*term, strict=True)), total)
+            return total + term
+
+        size, once = _size(rows.items), jax.jit(function)
+        blank = once.eval_shape(row(rows.items, 0))[1]
+        if size == 1:
+
+            def only() -> tuple[Tree, Any]:
+                terms, result = once(row(rows.items, 0))
+                return jax.tree.map(add, total, terms), jax.tree.map(lambda x: x[None], result)
+
+            zeros = jax.tree.map(lambda x: jnp.zeros((1, *x.shape), x.dtype), blank)
+            return only() if rows.used is None else self.when(rows.used > 0, only, (total, zeros))
+
+        def step(i: jax.Array, state: tuple[Tree, Any]) -> tuple[Tree, Any]:
+            terms, result = once(row(rows.items, i))
+            return jax.tree.map(add, state[0], terms), _written(state[1], result, i)
+
+        count = size if rows.used is None else rows.used
+        return jax.lax.fori_loop(0, count, step, (total, _room(blank, size)))
+
+    def collect(
+        self, searches: Sequence[Search], most: int | None, rank: Callable[..., Any]
+    ) -> Rows:
+        finds = [jax.jit(search.find) for search in searches]
+        blanks = [f.eval_shape(row(x.candidates, 0)) for f, x in zip(finds, searches, strict=True)]
+        size = sum(_size(x.candidates) * _size(y) for x, y in zip(searches, blanks, strict=True))
+        if size == 1:
+            found = finds[0](row(searches[0].candidates, 0))
+            return Rows(found.items, found.used[0].astype(int))
+
+        @jax.jit
+        def append(rows: Rows, item: Any, is_used: jax.Array) -> Rows:
+            items = self.when(is_used, lambda: _written(rows.items, item, rows.used), rows.items)
+            return Rows(items, rows.used + is_used)
+
+        rows = Rows(
+            _room(jax.eval_shape(lambda x: row(x, 0), blanks[0].items), size), jnp.zeros((), int)
+        )
+        for search, find in zip(searches, finds, strict=True):
+
+            def visit(i: Any, rows: Rows, search: Search = search, find: Any = find) -> Rows:
+                def appended() -> Rows:
+                    found = find(candidate)
+                    return jax.lax.scan(
+                        lambda x, y: (append(x, *y), None), rows, found, unroll=True
+                    )[0]
+
+                candidate = row(search.candidates, i)
+                return self.when(search.is_near(candidate), appended, rows)
+
+            rows = jax.lax.fori_loop(0, _size(search.candidates), visit, rows)
+        return rows
+
+    def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree:
+        return jax.lax.cond(flag, function, lambda: otherwise)
+
+    def repeat(self, step: Callable[[Any], Any], state: Tree, most: int) -> Tree:
+        return until_done(step, state, most)
+
+    def solve(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
+        return linear.by_leaves_first(matrix, right)
+
+    def inverse_forms(self, matrix: jax.Array, rows: jax.Array) -> jax.Array:
+        return linear.inverse_forms(matrix, rows)
+
+    def down_tree(self, join: Callable[[Tree, Tree], Tree], own: Tree, parents: np.ndarray) -> Tree:
+        leaves, tree = jax.tree.flatten(own)
+        rows = zip(*(jax.lax.split(x, [1] * len(x)) for x in leaves), strict=True)
+        local = [jax.tree.unflatten(tree, x) for x in rows]
+
+        @functools.cache
+        def whole(i: int) -> Tree:
+            return join(whole(int(parents[i])), local[i]) if i else local[0]
+
+        return _joined([whole(i) for i in range(len(local))])
+
+
+def until_done(step: Callable[[Any], Any], state: Tree, most: int) -> Tree:
+    def is_wanted(both: Any) -> jax.Array:
+        return (both[0] < most) & ~both[1].is_done
+
+    return jax.lax.while_loop(is_wanted, lambda both: (both[0] + 1, step(both[1])), (0, state))[1]
+
+
+def _room(one: Any, size: int) -> Any:
+    return jax.tree.map(lambda x: jax.lax.empty((size, *x.shape), x.dtype), one)
+
+
+def _written(items: Any, one: Any, i: jax.Array) -> Any:
+    return jax.tree.map(
+        lambda x, y: jax.lax.dynamic_update_index_in_dim(x, y, i, 0, allow_negative_indices=False),
+        items,
+        one,
+    )
+
+
+WIDE, ROLLED = Wide(), Rolled()

@@ -1,0 +1,138 @@
+"""Newton's method for the accelerations under constraints, to MuJoCo's solution.
+
+The cost is convex and, but for contacts that slide in an elliptic cone, quadratic in pieces. So a
+step that leaves every constraint in its piece lands on the minimum, and is the last.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics.mjx.constraints import Block, Constraint
+from jaxenv.physics.mjx.geometry import dot
+from jaxenv.physics.mjx.loops import Loops, Outer, Rows, until_done
+
+_FLAT = 0.01  # the share of its first slope at which a line search ends
+
+
+class _Guess(NamedTuple):
+    qacc: jax.Array
+    is_done: jax.Array
+
+
+class _Bracket(NamedTuple):
+    at: jax.Array
+    low: jax.Array
+    high: jax.Array
+    is_done: jax.Array
+
+
+def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loops) -> jax.Array:
+    """qacc (nv,)."""
+    option, mass, smooth = model.opt, data._impl.M, data.qfrc_smooth
+    if not blocks:
+        return loops.solve(mass, smooth)
+
+    def improve(guess: _Guess) -> _Guess:
+        inertial = mass @ guess.qacc
+        hessian, force, excesses = mass, smooth - inertial, []
+        for block in blocks:
+            part = hessian[np.ix_(block.dofs, block.dofs)], force[block.dofs]
+            expand = functools.partial(_expanded, guess.qacc[block.dofs])
+            part, excess = block.loops.fold(expand, part, block.rows)
+            hessian, force = (
+                _with_part(hessian, block.dofs, part[0]),
+                _with_part(force, block.dofs, part[1]),
+            )
+            excesses.append(excess)
+        step = loops.solve(hessian, force)
+
+        lines, changed = [], jnp.zeros(())
+        for block, excess in zip(blocks, excesses, strict=True):
+            rows = Rows((block.rows.items, excess), block.rows.used)
+            changed, change = block.loops.fold(
+                functools.partial(_stepped, step[block.dofs]), changed, rows
+            )
+            lines.append(Rows((block.rows.items.law, excess, change), rows.used))
+        # A gain that rounding would hide is the end too, and so is a NaN.
+        gain, scale = (
+            dot(step, force),
+            dot(guess.qacc, inertial) + dot(smooth, smooth / jnp.diag(mass)),
+        )
+        is_done = (changed == 0) | ~(gain > jnp.finfo(float).eps * scale)
+        slope, bend = dot(step, inertial - smooth), dot(step, mass @ step)
+
+        def narrow(bracket: _Bracket) -> _Bracket:
+            """Newton's method on the cost's slope. It bisects if it would leave its bracket."""
+            at, low, high, _ = bracket
+            total = slope + at * bend, bend
+            for block, line in zip(blocks, lines, strict=True):
+                total, _ = block.loops.fold(functools.partial(_along, at), total, line)
+            first, second = total
+            low, high = jnp.where(first <= 0, at, low), jnp.where(first >= 0, at, high)
+            root = at - first / jnp.where(second > 0, second, 1)
+            at = jnp.where((low <= root) & (root <= high), root, (low + high) / 2)
+            return _Bracket(at, low, high, jnp.abs(first) <= _FLAT * gain)
+
+        start = _Bracket(jnp.ones(()), jnp.zeros(()), jnp.full((), jnp.inf, float), changed == 0)
+        length = loops.repeat(narrow, start, option.ls_iterations).at
+        return _Guess(guess.qacc + length * step, is_done)
+
+    is_cold = option.disableflags & mjx.DisableBit.WARMSTART
+    guess = _Guess(
+        loops.solve(mass, smooth) if is_cold else data.qacc_warmstart, jnp.zeros((), bool)
+    )
+    return (
+        improve(guess) if option.iterations == 1 else until_done(improve, guess, option.iterations)
+    ).qacc
+
+
+def forces(block: Block, qacc: jax.Array) -> jax.Array:
+    """(rows, k) at the solution."""
+
+    def force(constraint: Constraint) -> tuple[tuple[()], jax.Array]:
+        return (), constraint.law.respond(_excess(own, constraint)).force
+
+    own = qacc[block.dofs]
+    return block.loops.fold(force, (), block.rows)[1]
+
+
+def _with_part(whole: jax.Array, dofs: np.ndarray, part: jax.Array) -> jax.Array:
+    if len(dofs) == len(whole):
+        return part
+    return whole.at[np.ix_(*[dofs] * whole.ndim)].set(part, unique_indices=True)
+
+
+def _excess(qacc: jax.Array, constraint: Constraint) -> jax.Array:
+    return dot(constraint.jacobian, qacc) - constraint.reference
+
+
+@jax.jit
+def _expanded(qacc: jax.Array, constraint: Constraint) -> tuple[Any, jax.Array]:
+    """Its terms in the Hessian and in the net force, and its excess."""
+    excess, jacobian = _excess(qacc, constraint), constraint.jacobian
+    response = constraint.law.respond(excess)
+    weighted = dot(response.curvature[:, None], jacobian.T)
+    return (Outer(jacobian, weighted), Outer(jacobian, response.force)), excess
+
+
+@jax.jit
+def _stepped(step: jax.Array, both: tuple[Constraint, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    """Whether a whole step takes it off its quadratic, and its change over that step."""
+    (jacobian, _, law), excess = both
+    change = dot(jacobian, step)
+    before, after = law.respond(excess), law.respond(excess + change)
+    return ((before.zone != after.zone).any() | before.is_curved).astype(float), change
+
+
+@jax.jit
+def _along(at: jax.Array, line: tuple[Any, jax.Array, jax.Array]) -> tuple[Any, None]:
+    """Its cost's first and second derivative along a step."""
+    law, excess, change = line
+    response = law.respond(excess + at * change)
+    return (-dot(response.force, change), dot(change, dot(response.curvature, change))), None
