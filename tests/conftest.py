@@ -61,6 +61,6 @@ def x64():
         yield
 
 
-@pytest.fixture(params=["mujoco", pytest.param("mjx", marks=pytest.mark.slow)])
+@pytest.fixture(params=["mujoco", "simd", pytest.param("mjx", marks=pytest.mark.slow)])
 def engine(request):
     return request.param

@@ -1,4 +1,4 @@
-"""`jaxenv check`, and its diagnosis of models against what MJX itself refuses."""
+"""`jaxenv check`, and its diagnosis of models."""
 
 from pathlib import Path
 
@@ -8,8 +8,9 @@ import pytest
 
 import jaxenv
 from jaxenv.cli import main
+from jaxenv.core.env import layers_of
+from jaxenv.physics import ENGINES
 from jaxenv.physics.diagnosis import diagnose
-from jaxenv.physics.mjx.compat import mjx
 
 BALL = np.random.default_rng(0).normal(size=(300, 3))
 BALL = " ".join(map(str, (0.1 * BALL / np.linalg.norm(BALL, axis=1, keepdims=True)).ravel()))
@@ -28,23 +29,20 @@ FATAL = {
     '<option><flag fwdinv="enable"/></option>': "no flag fwdinv",
     '<option integrator="implicitfast" density="1"/>': "no fluid forces",
     bodies(CAN, CRATE): "cannot collide a cylinder with a box (can, crate)",
-    MESH + bodies('size=".1"', 'type="mesh" mesh="ball" margin=".1"'): "no margin on meshes",
+    MESH + bodies('size=".1"', 'type="mesh" mesh="ball" margin=".1"'): "no margin where it",
     '<sensor><e_kinetic name="heat"/></sensor>': "no sensor of type e_kinetic (heat)",
-    '<option cone="elliptic"/>' + bodies(*['size=".1" condim="1"'] * 2): "condim=1",
 }
 
 
 def findings(xml, is_fatal):
-    model = mujoco.MjModel.from_xml_string(f"<mujoco>{xml}</mujoco>")
-    return model, [str(x) for x in diagnose(model, ["mjx"]) if x.is_fatal == is_fatal]
+    spec = mujoco.MjSpec.from_string(f"<mujoco>{xml}</mujoco>")
+    return [str(x) for x in diagnose(spec, ["mjx"]) if x.is_fatal == is_fatal]
 
 
 @pytest.mark.parametrize("xml", FATAL, ids=FATAL.values())
 def test_what_mjx_refuses_is_named(xml):
-    model, (finding,) = findings(xml, is_fatal=True)
+    (finding,) = findings(xml, is_fatal=True)
     assert FATAL[xml] in finding
-    with pytest.raises(NotImplementedError):
-        mjx.make_data(mjx.put_model(model))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +56,7 @@ def test_what_mjx_refuses_is_named(xml):
     ],
 )
 def test_what_is_slow_on_mjx_is_named(xml, words):
-    for word, finding in zip(words, findings(xml, is_fatal=False)[1], strict=True):
+    for word, finding in zip(words, findings(xml, is_fatal=False), strict=True):
         assert word in finding
 
 
@@ -67,7 +65,7 @@ def test_a_model_gets_all_its_faults_at_once(capsys):
     Path("m.xml").write_text(f"<mujoco>{xml}</mujoco>")
     assert main(["check", "m.xml"]) == 1
     verdicts = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
-    assert verdicts == [["mujoco", "CANNOT"]] + [["mjx", "CANNOT"]] * 3
+    assert verdicts == [["mujoco", "CANNOT"]] + [["simd", "CANNOT"]] * 3 + [["mjx", "CANNOT"]] * 3
 
     Path("m.xml").write_text(f"<mujoco>{bodies(CAN, CRATE)}</mujoco>")
     assert main(["check", "m.xml"]) == 1
@@ -89,4 +87,4 @@ def test_a_broken_contract_is_reported_among_what_holds(capsys):
 
 
 def test_a_built_in_task_has_nothing_to_report():
-    assert diagnose(jaxenv.make("go2-joystick").mj_model, ["mujoco", "mjx"]) == []
+    assert diagnose(layers_of(jaxenv.make("go2-joystick")).engine.scene.spec, ENGINES) == []

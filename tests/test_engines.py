@@ -15,6 +15,7 @@ import jaxenv
 from jaxenv.physics import simulator
 from jaxenv.physics.mjx.constants import MassConstants
 from jaxenv.physics.mjx.kinematics import Kinematics
+from jaxenv.physics.mjx.loops import ROLLED, WIDE
 from jaxenv.physics.scene import MODEL_PARAMS
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -155,14 +156,17 @@ class SimpleArm(Arm):
 
 
 @pytest.mark.parametrize("task", [SimpleArm(), "go2-joystick", "walker-walk"])
-def test_mass_constants_match_mj_setconst(task, x64):
+@pytest.mark.parametrize("loops", [WIDE, ROLLED], ids=["wide", "rolled"])
+def test_mass_constants_match_mj_setconst(loops, task, x64):
     nominal, rng = jaxenv.make(task).mj_model, np.random.default_rng(0)
     model = copy.copy(nominal)
     fields = ("body_mass", "body_inertia", "body_ipos", "dof_armature")
     for field in fields:
         getattr(model, field)[:] *= rng.uniform(0.5, 2, getattr(model, field).shape)
     mujoco.mj_setConst(model, mujoco.MjData(model))
-    derived = jax.jit(MassConstants(nominal))({field: getattr(model, field) for field in fields})
+    derived = jax.jit(MassConstants(nominal, loops))(
+        {field: getattr(model, field) for field in fields}
+    )
     for field, value in derived.items():
         np.testing.assert_allclose(value, getattr(model, field), rtol=1e-8, atol=1e-12)
 
@@ -177,14 +181,15 @@ JOINTS = """<mujoco><worldbody>
 
 
 @pytest.mark.parametrize("task", [None, "humanoid-walk", "swimmer-swimmer15"])
-def test_kinematics_match_mj_kinematics(task, x64):
+@pytest.mark.parametrize("loops", [WIDE, ROLLED], ids=["wide", "rolled"])
+def test_kinematics_match_mj_kinematics(loops, task, x64):
     model = jaxenv.make(task).mj_model if task else mujoco.MjModel.from_xml_string(JOINTS)
     data = mujoco.MjData(model)
     data.qpos = np.random.default_rng(0).normal(size=model.nq)
     if task is None:
         data.qpos[-4:] = 0  # which MuJoCo reads as no turn
     given = types.SimpleNamespace(qpos=jnp.array(data.qpos), replace=dict)
-    fields = jax.jit(lambda: Kinematics(model)(given, model.body_ipos))()
+    fields = jax.jit(lambda: Kinematics(model, loops)(given, model.body_ipos))()
     mujoco.mj_normalizeQuat(model, data.qpos)
     mujoco.mj_kinematics(model, data)
     assert len(fields) == 12

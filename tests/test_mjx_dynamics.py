@@ -1,4 +1,4 @@
-"""The `mjx` engine's own solver, integrators, contacts and algebra, against C MuJoCo and NumPy."""
+"""The solver, integrators and algebra in JAX, against C MuJoCo and NumPy."""
 
 import jax
 import mujoco
@@ -7,9 +7,7 @@ import pytest
 from toys import KEY, assert_same
 
 import jaxenv
-from jaxenv.physics.mjx.compat import mjx
-from jaxenv.physics.mjx.linear import by_cholesky, solve_definite
-from jaxenv.physics.mjx.reader import tracing
+from jaxenv.physics.mjx.linear import by_cholesky, by_leaves_first, inverse_forms, solve_definite
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -17,8 +15,6 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 MACHINE = """
 <mujoco>
   <option timestep="0.003" {options} tolerance="1e-14"/>
-  <custom><numeric name="mjx_iterations" data="30"/><numeric name="mjx_ls_iterations" data="30"/>
-  </custom>
   <default><geom type="capsule" size=".02" contype="0" conaffinity="0"/><joint axis="0 1 0"/>
   </default>
   <worldbody>
@@ -57,7 +53,7 @@ class Machine(jaxenv.Task):
         return {"height": now.joint_pos("z")}
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["simd", pytest.param("mjx", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("options", "more"),
     [
@@ -69,8 +65,8 @@ class Machine(jaxenv.Task):
     ],
     ids=["euler", "implicitfast", "flat-rk4", "rk4", "elliptic"],
 )
-def test_a_machine_moves_as_in_plain_mujoco(options, more, x64):
-    env = jaxenv.make(Machine(options=options, more=more), engine="mjx")
+def test_a_machine_moves_as_in_plain_mujoco(options, more, engine, x64):
+    env = jaxenv.make(Machine(options=options, more=more), engine=engine)
     data, kinds = mujoco.MjData(model := env.mj_model), set()
     state, step = env.replace(engine="mujoco").reset(KEY), jax.jit(env.step)
     for action in np.random.default_rng(0).uniform(-1, 1, (6, 2)).repeat(25, axis=0):
@@ -79,56 +75,6 @@ def test_a_machine_moves_as_in_plain_mujoco(options, more, x64):
         state, kinds = step(state, action), kinds | set(data.efc_type[data.efc_force != 0])
     assert len(kinds) == 6
     assert_same((state.physics.qpos, state.physics.qvel), (data.qpos, data.qvel), atol=1e-6)
-
-
-CUBE_AND_BOX = """<mujoco><worldbody><geom type="box" size=".06 .05 .01" pos="0 0 -.01"/>
-    <body><freejoint/><geom type="box" size=".03 .03 .03"/></body></worldbody></mujoco>"""
-
-
-@pytest.fixture(scope="module")
-def box_contacts():
-    """For a pose of the cube, each engine's rows of gap, place and normal, the deepest first."""
-    model = mujoco.MjModel.from_xml_string(CUBE_AND_BOX)
-    data = mujoco.MjData(model)
-    template, blank = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
-
-    @jax.jit
-    def on_mjx(qpos):
-        with tracing():
-            return mjx.collision(template, mjx.kinematics(template, blank.replace(qpos=qpos)))
-
-    def rows(contact):
-        table = np.c_[contact.dist, contact.pos, np.reshape(contact.frame, (-1, 9))[:, :3]]
-        return np.array(sorted(table[table[:, 0] < 0].tolist())).reshape(-1, 7)
-
-    def both(place, angles):
-        data.qpos[:3] = place
-        mujoco.mju_euler2Quat(data.qpos[3:], np.array(angles), "xyz")
-        mujoco.mj_fwdPosition(model, data)
-        return rows(jax.device_get(on_mjx(data.qpos)._impl.contact)), rows(data.contact)
-
-    return both
-
-
-@pytest.mark.parametrize(
-    ("height", "angles", "count"),
-    [(0.049, (0.5, 0.6, 0), 1), (0.04, (0.5, 0, 0), 2), (0.029, (0, 0, 0.3), 4)],
-)
-def test_a_cube_on_its_corner_edge_or_face_has_mujocos_gaps(height, angles, count, box_contacts):
-    found, expected = box_contacts((0, 0, height), angles)
-    assert len(found) == len(expected) == count
-    np.testing.assert_allclose(found[:, 0], expected[:, 0], atol=1e-6)
-
-
-def test_two_boxes_in_any_pose_touch_where_they_do_in_mujoco(box_contacts):
-    rng = np.random.default_rng(0)
-    pairs = [box_contacts(rng.uniform(-0.1, 0.1, 3), rng.uniform(-3, 3, 3)) for _ in range(3000)]
-    assert all(bool(len(found)) == bool(len(expected)) for found, expected in pairs)
-    shallow = [(x[0], y[0]) for x, y in pairs if len(y) and y[0, 0] > -0.002]
-    assert len(shallow) > 50
-    errors = np.array([np.abs(found - expected) for found, expected in shallow])
-    assert errors[:, 0].max() < 1e-4
-    assert np.quantile(errors[:, 1:].max(axis=1), 0.9) < 1e-3
 
 
 @pytest.mark.parametrize("solve", [by_cholesky, solve_definite])
@@ -140,3 +86,11 @@ def test_definite_systems_are_solved_under_nested_vmap(solve, size, columns, x64
     found = jax.jit(jax.vmap(jax.vmap(solve, (None, 0)), (0, None)))(matrices, right)
     expected = [[np.linalg.solve(matrix, x) for x in right] for matrix in matrices]
     np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+def test_the_solve_for_trees_agrees_with_numpy(x64):
+    rng = np.random.default_rng(0)
+    root, rows = rng.normal(size=(7, 9)), rng.normal(size=(3, 7))
+    solutions = np.linalg.solve(matrix := root @ root.T, rows.T).T
+    np.testing.assert_allclose(by_leaves_first(matrix, rows[0]), solutions[0], rtol=1e-9)
+    np.testing.assert_allclose(inverse_forms(matrix, rows), (rows * solutions).sum(1), rtol=1e-9)

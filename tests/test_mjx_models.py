@@ -12,9 +12,8 @@ from toys import KEY, batch_reset, small
 import jaxenv
 from jaxenv.learn import algorithms
 from jaxenv.learn.plan import Plan
-from jaxenv.physics.mjx.compat import mjx
+from jaxenv.physics import Scene, make_engine
 from jaxenv.physics.mjx.derivatives import reversible
-from jaxenv.physics.mjx.reader import tracing
 from jaxenv.tasks import Reorient, Stewart
 from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.manipulation.arm_task import ArmTask
@@ -62,15 +61,16 @@ def test_the_other_tasks_lower_for_accelerators(name):
 
 
 MESH_AND_BOX = """<mujoco><asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>
+    <custom><numeric name="mjx_approximate_contacts" data="1"/></custom>
     <worldbody><geom type="box" size="1 1 1"/><body><freejoint/><geom type="mesh" mesh="m"/></body>
     </worldbody></mujoco>"""
 
 
 def test_a_meshs_contacts_keep_full_precision():
-    model = mujoco.MjModel.from_xml_string(MESH_AND_BOX)
-    both = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
-    with tracing():
-        traced = jax.jit(mjx.collision).trace(*both)
+    scene = Scene(mujoco.MjSpec.from_string(MESH_AND_BOX), {})
+    traced = jax.jit(make_engine("mjx", scene, 1).step).trace(
+        scene.at_rest(), np.zeros(0), {}, True
+    )
     assert _precisions(_for_accelerators(traced)) == {"HIGHEST"}
 
 

@@ -8,8 +8,9 @@ import pytest
 from toys import KEY, assert_same, batch_reset
 
 import jaxenv
-from jaxenv.physics.mjx.compat import mjx
-from jaxenv.physics.mjx.heightfield import exact_heightfields
+from jaxenv.physics.mjx.geometry import Geom
+from jaxenv.physics.mjx.heightfield import Heightfield
+from jaxenv.physics.mjx.loops import WIDE
 from jaxenv.tasks.locomotion.curriculum import Progress
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -140,7 +141,6 @@ def test_on_mjx_a_sphere_meets_a_heightfield_as_in_mujoco():
     model, rng = mujoco.MjModel.from_xml_string(BALL_ON_BUMPS), np.random.default_rng(0)
     model.hfield_data[:] = rng.random(model.hfield_data.shape)
     data = mujoco.MjData(model)
-    templates = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
     places, expected = [], []
     for x, y in rng.uniform(-3.4, 3.4, (300, 2)) + np.array([1, 2]):
         data.qpos[2] = 9
@@ -152,15 +152,15 @@ def test_on_mjx_a_sphere_meets_a_heightfield_as_in_mujoco():
         places.append(data.geom_xpos.copy())
         expected.append([deepest.dist, *deepest.pos, *deepest.frame[:3], data.ncon])
 
-    def contacts(geom_xpos):
-        template, blank = jax.tree.map(jnp.asarray, templates)
-        placed = blank.replace(
-            geom_xpos=geom_xpos, geom_xmat=jnp.array(data.geom_xmat.reshape(2, 3, 3))
-        )
-        found = mjx.collision(template, placed)._impl.contact
-        return jnp.hstack([found.dist[0], found.pos[0], found.frame[0, 0], (found.dist < 0).sum()])
+    field = Heightfield(model, 0, model.geom_size[1:] * [1, 0, 0], WIDE)
 
-    with exact_heightfields():
-        errors = np.abs(jax.jit(jax.vmap(contacts))(np.array(places)) - np.array(expected))
+    def contacts(geom_xpos):
+        shapes = data.geom_xmat.reshape(2, 3, 3), model.geom_size, model.geom_rbound
+        geoms = [Geom(*map(jnp.asarray, x)) for x in zip(geom_xpos, *shapes, strict=True)]
+        found = field.sphere(*geoms, 0.0)
+        count = (found.dist < 0).sum() * field.is_near(*geoms, 0.0)
+        return jnp.hstack([found.dist[0], found.pos[0], found.normal[0], count])
+
+    errors = np.abs(jax.jit(jax.vmap(contacts))(np.array(places)) - np.array(expected))
     assert errors[:, :-1].max() < 1e-4
     assert (errors[:, -1] == 0).mean() > 0.9  # MuJoCo drops some shallow contacts at seams

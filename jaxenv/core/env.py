@@ -165,7 +165,8 @@ def obstacle_to_one_kernel(env: Env) -> str | None:
     def episode(task: Task, key: jax.Array, action: jax.Array) -> State:
         return layers.step(task, layers.reset(task, key), action)
 
-    return simd.obstacle(episode, env.task, jax.random.key(0), jnp.zeros(env.action_size))
+    args = env.task, jax.random.key(0), jnp.zeros(env.action_size)
+    return layers.obstacle or simd.obstacle(episode, *args)
 
 
 def as_key(key: Any) -> jax.Array:
@@ -202,7 +203,12 @@ def _compiled(function: Callable[..., State]) -> Callable[..., State]:
     On `simd` the whole of it is one kernel, if the hooks allow.
     """
     by_xla, by_simd = jax.jit(function), simd.kernel(function, or_xla=True)
-    return lambda env, *args: (by_simd if env.engine == "simd" else by_xla)(env, *args)
+
+    def call(env: Env, *args: Any) -> State:
+        is_kernel = env.engine == "simd" and not env._layers.obstacle
+        return (by_simd if is_kernel else by_xla)(env, *args)
+
+    return call
 
 
 @_compiled

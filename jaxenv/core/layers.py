@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,9 @@ _REPORT = ("reward", "reward_terms", "metrics", "terminated", "truncated", "dive
 
 class Filter(abc.ABC):
     """Rewrites the observation. Its only memory is the observation that it last wrote."""
+
+    obstacle: ClassVar[str | None] = None
+    """Why it is known beforehand to be too large for a `simd` kernel."""
 
     @abc.abstractmethod
     def apply(
@@ -41,6 +44,10 @@ class Layers:
     filters: tuple[Filter, ...] = ()
     autoreset: bool = False
     has_time_limit: bool = True  # off where another library counts the steps
+
+    @property
+    def obstacle(self) -> str | None:
+        return next((layer.obstacle for layer in self.filters if layer.obstacle), None)
 
     def reset(self, task: Task, key: jax.Array) -> State:
         return self._begin(task, key, lifecycle.first_persistent(task, key), jnp.ones((), bool))

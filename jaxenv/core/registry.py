@@ -73,8 +73,9 @@ def make(task: str | Task, *, engine: str = "auto", **options: Any) -> Env:
 
     Args:
         task: a name from `list_tasks()`, or a `Task`.
-        engine: "mujoco" (C MuJoCo on all CPU cores), "mjx" (pure JAX), "warp" (an extra, for
-            NVIDIA GPUs), or "auto", which is "mujoco" on a CPU and "mjx" on a GPU or TPU.
+        engine: "simd" (vector code for CPUs), "mjx" (the same physics, by XLA), "mujoco" (C
+            MuJoCo), "warp" (an extra, for NVIDIA GPUs), or "auto". That is "mjx" on a GPU or TPU,
+            and on a CPU "simd" where it is right and faster, and else "mujoco".
         **options: fields of the task. `weights` and `extra_terms` merge into the task's own.
     """
     if isinstance(task, str):

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from jaxenv.core.task import Task
+from jaxenv.physics.engine import default_platform
 from jaxenv.physics.names import check_name
 from jaxenv.physics.poses import Poses, place
 from jaxenv.render.camera import CameraChoice, check_camera, model_camera
@@ -59,4 +60,6 @@ def _uncastable(model: mujoco.MjModel, camera: CameraChoice) -> str | None:
 
 @functools.partial(jax.jit, static_argnames="look")
 def _ray_cast(task: Task, poses: Poses, buffers: Any, look: Look) -> jax.Array:
-    return picture(task.model, poses, task.markers(buffers), look, cull=True)
+    return picture(
+        task.model, poses, task.markers(buffers), look, by_tiles=default_platform() == "cpu"
+    )

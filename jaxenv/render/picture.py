@@ -1,6 +1,7 @@
 """One picture of a posed scene, in pure JAX: colour, depth or segmentation."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -10,12 +11,13 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxenv import simd
 from jaxenv.core.config import Config, check_count
 from jaxenv.core.marker import Marker
 from jaxenv.physics.poses import Poses
 from jaxenv.render import shading
 from jaxenv.render.camera import CameraChoice, Lens, aim, check_camera
-from jaxenv.render.geoms import HEIGHTFIELD, PLANE, Geoms, scene_geoms
+from jaxenv.render.geoms import HEIGHTFIELD, PLANE, scene_geoms
 from jaxenv.render.raycast import Caster, Hits
 from jaxenv.render.shapes import Vec, along, dot, unit
 
@@ -23,7 +25,8 @@ LARGEST_SIDE = 4096
 
 Mode = Literal["rgb", "depth", "segmentation"]
 
-_TILE = 32  # rays along a tile's side
+_TILE, _SQUARE = (8, 16), 4  # a tile's rays, and the tiles along a square's side
+_MOST_GEOMS_BY_TILES = 2000
 _LIFT = 1e-3  # in metres: shadow rays start this far off their surface
 _GLOSS = 0.22
 _FARTHEST = 1e4  # in metres: where a ray to the sky is taken to end
@@ -60,50 +63,80 @@ class Look(Config):
 
 
 def picture(
-    model: mujoco.MjModel, poses: Poses, markers: Sequence[Marker], look: Look, cull: bool
+    model: mujoco.MjModel, poses: Poses, markers: Sequence[Marker], look: Look, by_tiles: bool
 ) -> jax.Array:
-    """Draws `look`. `cull` is for single large pictures; it changes only the speed."""
+    """Draws `look`. `by_tiles` is for single large pictures on a CPU; it changes only the speed."""
     check_camera(model, look.camera)
     with jax.default_matmul_precision("highest"):
         lens, geoms = aim(model, poses, look.camera), scene_geoms(model, poses, markers)
         # Relative to the camera, float32 is enough however far the robot has run.
         geoms = jax.tree.map(jnp.float32, geoms.replace(pos=geoms.pos - lens.pos))
         samples = 2 if look.antialias and look.mode == "rgb" else 1
-        film = _Film(look.width * samples, look.height * samples, lens, cull)
-        caster = Caster(model, geoms, cull)
-        rays = film.rays()
-        hits = caster.first_hits(rays, film.tile_sides())
-        if look.mode == "depth":
-            return film.assemble(-hits.distance * dot(rays, list(film.mat[:, 2])))
-        if look.mode == "segmentation":
-            return film.assemble(jnp.array([*geoms.ids, -1], jnp.int32)[hits.geom])
-
-        return _developed(
-            film.assemble(_exposed(caster, geoms, rays, hits, film.pitch, look)), samples
+        by_tiles &= len(geoms.types) <= _MOST_GEOMS_BY_TILES
+        film = _Film(look.width * samples, look.height * samples, lens, by_tiles)
+        caster, paints = Caster(model, geoms, by_tiles), _packed(list(geoms.rgb.T))
+        is_ground = np.isin(geoms.types, (PLANE, HEIGHTFIELD))
+        grounds = list(
+            zip(
+                np.flatnonzero(is_ground).tolist(),
+                geoms.pos[is_ground],
+                geoms.mat[is_ground],
+                strict=True,
+            )
         )
+
+        def tile(corner: jax.Array) -> jax.Array:
+            rays = caster.each(
+                functools.partial(film.ray, corner),
+                jnp.arange(math.prod(film.tile), dtype=jnp.int32),
+            )
+            hits = caster.first_hits(rays, film.sides(corner))
+            if look.mode == "depth":
+                return caster.each(
+                    lambda ray, x: -x * dot(ray, list(film.mat[:, 2])), rays, hits.distance
+                )
+            if look.mode == "segmentation":
+                return caster.each(
+                    lambda geom: jnp.array([*geoms.ids, -1], jnp.int32)[geom], hits.geom
+                )
+            points = caster.each(_lifted, rays, hits)
+            is_lit = ~caster.in_shadow(points, shading.SUN) if look.shadows else None
+            expose = functools.partial(_exposed, caster, paints, grounds, film.pitch)
+            return caster.each(expose, rays, hits, points, is_lit)
+
+        image = film.assemble(jax.vmap(simd.kernel(tile) if by_tiles else tile)(film.corners()))
+        return _developed(image, samples) if look.mode == "rgb" else image
+
+
+def _lifted(ray: Vec, hit: Hits) -> Vec:
+    point = along((0.0, 0.0, 0.0), ray, jnp.minimum(hit.distance, _FARTHEST))
+    return along(point, hit.normal, _LIFT)
 
 
 def _exposed(
-    caster: Caster, geoms: Geoms, rays: Vec, hits: Hits, pitch: float, look: Look
+    caster: Caster,
+    paints: jax.Array,
+    grounds: Sequence[tuple[int, jax.Array, jax.Array]],
+    pitch: float,
+    ray: Vec,
+    hit: Hits,
+    point: Vec,
+    is_lit: jax.Array | None,
 ) -> jax.Array:
-    """Each ray's colour, packed into one integer so that XLA shades it once, not thrice."""
-    points = along((0.0, 0.0, 0.0), rays, jnp.minimum(hits.distance, _FARTHEST))
-    points = along(points, hits.normal, _LIFT)
-    is_lit = ~caster.in_shadow(points, shading.SUN) if look.shadows else True
-    footprint = hits.distance * pitch * jax.lax.rsqrt(jnp.abs(dot(hits.normal, rays)) + 1e-4)
+    """A ray's colour, packed into one integer so that XLA shades it once, not thrice."""
+    footprint = hit.distance * pitch * jax.lax.rsqrt(jnp.abs(dot(hit.normal, ray)) + 1e-4)
 
     # The ground is matt and chequered.
     pattern, gloss = jnp.float32(1), jnp.float32(_GLOSS)
-    for index in np.flatnonzero(np.isin(geoms.types, (PLANE, HEIGHTFIELD))).tolist():
-        offset = [points[i] - geoms.pos[index, i] for i in range(3)]
-        x, y = (dot(list(axis), offset) for axis in geoms.mat[index].T[:2])
-        pattern = jnp.where(hits.geom == index, shading.chequer(x, y, footprint), pattern)
-        gloss = jnp.where(hits.geom == index, 0, gloss)
-    paint = jnp.zeros_like(hits.geom)
-    for index, colour in enumerate(_packed(list(geoms.rgb.T))):
-        paint = jnp.where(hits.geom == index, colour, paint)
-    albedo = [(jnp.float32(paint >> shift & 255) / 255) ** 2 * pattern for shift in _SHIFTS]
-    colour = shading.shade(rays, hits.distance, hits.normal, albedo, gloss, is_lit)
+    for index, pos, mat in grounds:
+        offset = [point[i] - pos[i] for i in range(3)]
+        x, y = (dot(list(axis), offset) for axis in mat.T[:2])
+        pattern = jnp.where(hit.geom == index, shading.chequer(x, y, footprint), pattern)
+        gloss = jnp.where(hit.geom == index, 0, gloss)
+    paint = caster.looked_up(paints, hit.geom)
+    albedo = [(jnp.float32(paint >> shift & 255) * (1 / 255)) ** 2 * pattern for shift in _SHIFTS]
+    is_lit = jnp.ones((), bool) if is_lit is None else is_lit
+    colour = shading.shade(ray, hit.distance, hit.normal, albedo, gloss, is_lit)
     return _packed([jnp.sqrt(channel) for channel in colour])
 
 
@@ -121,41 +154,43 @@ def _developed(image: jax.Array, samples: int) -> jax.Array:
 
 @dataclasses.dataclass
 class _Film:
-    """A grid of rays through the lens, cut into tiles."""
+    """A grid of rays through the lens: one tile, or squares of tiles for neighbouring lanes."""
 
     width: int
     height: int
     lens: Lens
-    cull: bool
+    by_tiles: bool
 
     def __post_init__(self) -> None:
         self.mat = jnp.float32(self.lens.mat)
         self.pitch = 2 * math.tan(math.radians(self.lens.fovy) / 2) / self.height
-        self._tile = (_TILE, _TILE) if self.cull else (self.height, self.width)
-        self._grid = (-(-self.height // self._tile[0]), -(-self.width // self._tile[1]))
+        self.tile, side = (_TILE, _SQUARE) if self.by_tiles else ((self.height, self.width), 1)
+        squares = -(-self.height // (side * self.tile[0])), -(-self.width // (side * self.tile[1]))
+        self._grid = (*squares, side, side)
 
-    def rays(self) -> Vec:
-        """Unit directions in the world, (tiles, rays) each."""
-        tile_row, tile_column, row, column = jnp.indices(self._grid + self._tile, jnp.float32)
-        x, y = self._on_film(
-            tile_column * self._tile[1] + column + 0.5, tile_row * self._tile[0] + row + 0.5
-        )
-        rays = unit([dot(list(axis), (x, y, -1.0)) for axis in self.mat])
-        return [x.reshape(math.prod(self._grid), -1) for x in rays]
+    def corners(self) -> np.ndarray:
+        """(tiles, 2) the row and column of each one's first ray."""
+        places = np.indices(self._grid).reshape(2, 2, -1)
+        return ((places[0] * self._grid[-1] + places[1]).T * self.tile).astype(np.float32)
 
-    def tile_sides(self) -> jax.Array:
-        """(tiles, 4, 3) inward normals of the four planes around each tile's rays."""
-        row, column = np.indices(self._grid).reshape(2, -1)
-        left, top = self._on_film(column * self._tile[1], row * self._tile[0])
-        right, bottom = self._on_film((column + 1) * self._tile[1], (row + 1) * self._tile[0])
-        one, zero = np.ones_like(left), np.zeros_like(left)
-        sides = [(one, zero, left), (-one, zero, -right), (zero, one, bottom), (zero, -one, -top)]
-        return np.array(sides, np.float32).transpose(2, 0, 1) @ self.mat.T
+    def ray(self, corner: jax.Array, index: jax.Array) -> Vec:
+        """The unit direction in the world of a tile's ray."""
+        row = jnp.floor((jnp.float32(index) + 0.5) / self.tile[1])
+        column = jnp.float32(index) - row * self.tile[1]
+        x, y = self._on_film(corner[1] + column + 0.5, corner[0] + row + 0.5)
+        return unit([dot(list(axis), (x, y, -1.0)) for axis in self.mat])
+
+    def sides(self, corner: jax.Array) -> jax.Array:
+        """(4, 3) inward normals of the four planes around a tile's rays."""
+        left, top = self._on_film(corner[1], corner[0])
+        right, bottom = self._on_film(corner[1] + self.tile[1], corner[0] + self.tile[0])
+        sides = [(1, 0, left), (-1, 0, -right), (0, 1, bottom), (0, -1, -top)]
+        return jnp.array(sides, jnp.float32) @ self.mat.T
 
     def assemble(self, values: jax.Array) -> jax.Array:
         """(height, width) from (tiles, rays)."""
-        image = values.reshape(self._grid + self._tile).swapaxes(1, 2)
-        return image.reshape(self._grid[0] * self._tile[0], -1)[: self.height, : self.width]
+        image = values.reshape(self._grid + self.tile).transpose(0, 2, 4, 1, 3, 5)
+        return image.reshape(math.prod(image.shape[:3]), -1)[: self.height, : self.width]
 
     def _on_film(self, column: Any, row: Any) -> tuple[Any, Any]:
         return (column - self.width / 2) * self.pitch, (self.height / 2 - row) * self.pitch

@@ -69,7 +69,7 @@ def _empty(graph: Algebra, *, shape: tuple[int, ...], dtype: Any, **_: Any) -> V
     return empty_table(graph, shape, dtype) if shape and shape[0] else np.zeros(shape, dtype)
 
 
-def _same(graph: Algebra, *operands: Value, **_: Any) -> list[Value]:
+def _same(graph: Algebra, *operands: Value, **_: Any) -> Any:
     return list(operands)
 
 
@@ -100,5 +100,5 @@ _IDENTITIES = (
 RULES: dict[str, Rule] = {
     **{name: _rearranging(function) for name, function in _REARRANGING.items()},
     **dict.fromkeys(_IDENTITIES, _same),
-    "empty": _empty,
 }
+RULES["empty"] = _empty

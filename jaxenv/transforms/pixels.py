@@ -20,6 +20,7 @@ from jaxenv.render.picture import Look, picture
 @dataclasses.dataclass(frozen=True)
 class Pixels(Filter):
     look: Look
+    obstacle = "the ray caster of with_pixels"
 
     def apply(
         self, task: Task, engine: Engine, state: State, last: Arrays | None, is_step: bool
@@ -91,4 +92,4 @@ def _traced_picture(
     task: Task, qpos: jax.Array, buffers: Any, engine: Engine, look: Look
 ) -> jax.Array:
     qpos, markers = jax.lax.stop_gradient((qpos, task.markers(buffers)))
-    return picture(task.model, engine.locate(qpos), markers, look, cull=False)
+    return picture(task.model, engine.locate(qpos), markers, look, by_tiles=False)
