@@ -11,6 +11,7 @@ from jaxenv.physics.mjx.geometry import (
     Points,
     direction_and_length,
     dot,
+    epsilon,
     points,
     sign,
 )
@@ -60,7 +61,7 @@ def capsule_box(capsule: Geom, box: Geom, margin: jax.Array) -> Points:
     first = _nearest_along(centre, axis, half, box.size)
     point = centre + first * axis
     beyond = jnp.abs(point) - box.size
-    is_out = beyond > 4 * jnp.finfo(float).eps * box.size
+    is_out = beyond > 4 * epsilon() * box.size
     inward = jnp.where(axis > 0, -1, 1) * sign(point)  # 1 where going along the axis leads back
     count, backs = is_out.sum(), (is_out & (inward > 0)).sum()
 
@@ -95,7 +96,7 @@ def _nearest_along(
     places = centre + knots[:, None] * axis
     outside = places - jnp.clip(places, -size, size)
     slopes = dot(outside, axis)
-    is_low = slopes < -4 * jnp.finfo(float).eps * size.max()  # beside a face, its first end
+    is_low = slopes < -4 * epsilon() * size.max()  # beside a face, its first end
     low, high = jnp.where(is_low, knots, -half).max(), jnp.where(is_low, half, knots).min()
     falling, rising = (
         jnp.where(is_low, slopes, -APART).max(),
@@ -137,7 +138,7 @@ def box_box(first: Geom, second: Geom, margin: jax.Array) -> Points:
     faces = _face_separations(first, second)
     crossed, sines = direction_and_length(jnp.cross(jnp.eye(3)[:, None], turn.T).reshape(9, 3))
     edges = _separations(crossed, offset, turn, (first.size, second.size))
-    edges = jnp.where(sines**2 < jnp.finfo(float).eps, -APART, edges)
+    edges = jnp.where(sines**2 < epsilon(), -APART, edges)
     is_face, is_edge, face, edge = _is_most(faces), _is_most(edges), faces.max(), edges.max()
 
     across = _chosen(is_edge, crossed)
@@ -197,7 +198,7 @@ def _on_face(owner: Geom, other: Geom, is_normal: jax.Array) -> Points:
 
     # Each of its edges from where it enters the owner's face to where it leaves. The slack keeps
     # edges that lie on the face's own.
-    slack = 32 * jnp.finfo(float).eps
+    slack = 32 * epsilon()
     limit, edges = owner.size[:2] * (1 + slack), jnp.roll(corners, -1, axis=0) - corners
     way = sign(edges[:, :2])
     is_within = jnp.abs(corners[:, :2]) <= limit

@@ -70,3 +70,8 @@ def frame_of(normal: jax.Array, hint: jax.Array) -> jax.Array:
     across = jnp.cross(normal, jnp.where(dot(hint, hint) > 0, hint, usual))
     across *= jax.lax.rsqrt(dot(across, across))
     return jnp.stack([normal, jnp.cross(across, normal), across])
+
+
+def epsilon() -> float:
+    """Of the precision in use."""
+    return float(jnp.finfo(jnp.result_type(float)).eps)

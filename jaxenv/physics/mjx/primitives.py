@@ -13,6 +13,7 @@ from jaxenv.physics.mjx.geometry import (
     Points,
     direction_and_length,
     dot,
+    epsilon,
     points,
     sign,
 )
@@ -33,7 +34,7 @@ def plane_sphere(plane: Geom, sphere: Geom, margin: jax.Array) -> Points:
 def plane_capsule(plane: Geom, capsule: Geom, margin: jax.Array) -> Points:
     ends = capsule.pos + jnp.array(_ENDS, float)[:, None] * (capsule.size[1] * capsule.axis)
     across = jnp.cross(plane.axis, capsule.axis)
-    is_upright = dot(across, across) < (64 * jnp.finfo(float).eps) ** 2
+    is_upright = dot(across, across) < (64 * epsilon()) ** 2
     tangent = jnp.where(is_upright, capsule.mat[:, 0], capsule.axis)
     return _on_plane(plane, ends - capsule.size[0] * plane.axis, tangent)
 

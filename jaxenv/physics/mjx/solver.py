@@ -14,14 +14,16 @@ import numpy as np
 
 from jaxenv.physics.mjx.compat import mjx
 from jaxenv.physics.mjx.constraints import Block, Constraint
-from jaxenv.physics.mjx.geometry import dot
+from jaxenv.physics.mjx.geometry import dot, epsilon
 from jaxenv.physics.mjx.loops import Loops, Outer, Rows, until_done
 
 _FLAT = 0.01  # the share of its first slope at which a line search ends
+_MOST_STALLS = 6
 
 
 class _Guess(NamedTuple):
     qacc: jax.Array
+    stalls: jax.Array
     is_done: jax.Array
 
 
@@ -52,19 +54,23 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
             excesses.append(excess)
         step = loops.solve(hessian, force)
 
-        lines, changed = [], jnp.zeros(())
+        lines, counts = [], jnp.zeros(2)
         for block, excess in zip(blocks, excesses, strict=True):
             rows = Rows((block.rows.items, excess), block.rows.used)
-            changed, change = block.loops.fold(
-                functools.partial(_stepped, step[block.dofs]), changed, rows
+            counts, change = block.loops.fold(
+                functools.partial(_stepped, step[block.dofs]), counts, rows
             )
             lines.append(Rows((block.rows.items.law, excess, change), rows.used))
-        # A gain that rounding would hide is the end too, and so is a NaN.
         gain, scale = (
             dot(step, force),
             dot(guess.qacc, inertial) + dot(smooth, smooth / jnp.diag(mass)),
         )
-        is_done = (changed == 0) | ~(gain > jnp.finfo(float).eps * scale)
+        # A gain that rounding hides in the total may still matter to a light body, so a few more
+        # steps follow: fewer, if they only refine a slide.
+        is_stalled = gain <= epsilon() * scale
+        stalls = guess.stalls + jnp.where(is_stalled, jnp.where(counts[0] > 0, 1, 3), 0)
+        is_exact, is_refined = counts.sum() == 0, is_stalled & (counts[0] == 0)
+        is_done = is_exact | (stalls >= _MOST_STALLS) | ~jnp.isfinite(gain)
         slope, bend = dot(step, inertial - smooth), dot(step, mass @ step)
 
         def narrow(bracket: _Bracket) -> _Bracket:
@@ -79,13 +85,17 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
             at = jnp.where((low <= root) & (root <= high), root, (low + high) / 2)
             return _Bracket(at, low, high, jnp.abs(first) <= _FLAT * gain)
 
-        start = _Bracket(jnp.ones(()), jnp.zeros(()), jnp.full((), jnp.inf, float), changed == 0)
+        start = _Bracket(
+            jnp.ones(()), jnp.zeros(()), jnp.full((), jnp.inf, float), is_exact | is_refined
+        )
         length = loops.repeat(narrow, start, option.ls_iterations).at
-        return _Guess(guess.qacc + length * step, is_done)
+        return _Guess(guess.qacc + length * step, stalls, is_done)
 
     is_cold = option.disableflags & mjx.DisableBit.WARMSTART
     guess = _Guess(
-        loops.solve(mass, smooth) if is_cold else data.qacc_warmstart, jnp.zeros((), bool)
+        loops.solve(mass, smooth) if is_cold else data.qacc_warmstart,
+        jnp.zeros((), int),
+        jnp.zeros((), bool),
     )
     return (
         improve(guess) if option.iterations == 1 else until_done(improve, guess, option.iterations)
@@ -123,11 +133,11 @@ def _expanded(qacc: jax.Array, constraint: Constraint) -> tuple[Any, jax.Array]:
 
 @jax.jit
 def _stepped(step: jax.Array, both: tuple[Constraint, jax.Array]) -> tuple[jax.Array, jax.Array]:
-    """Whether a whole step takes it off its quadratic, and its change over that step."""
+    """Whether a whole step takes it off its piece and whether that is curved; and its change."""
     (jacobian, _, law), excess = both
     change = dot(jacobian, step)
     before, after = law.respond(excess), law.respond(excess + change)
-    return ((before.zone != after.zone).any() | before.is_curved).astype(float), change
+    return jnp.array([(before.zone != after.zone).any(), before.is_curved], float), change
 
 
 @jax.jit
