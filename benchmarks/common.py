@@ -13,6 +13,7 @@ import jax
 import mujoco
 
 import jaxenv
+from jaxenv.simd import Target
 
 
 def time_in_turns(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -30,8 +31,9 @@ def machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     models = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+    bits = 8 * Target.host().vector_bytes
     return (
-        f"{next(models, platform.processor())}, {os.cpu_count()} cores; "
+        f"{next(models, platform.processor())}, {os.cpu_count()} cores, {bits}-bit vectors; "
         f"device {jax.devices()[0].device_kind}; Python {platform.python_version()}, "
         f"jax {jax.__version__}, mujoco {mujoco.__version__}"
     )

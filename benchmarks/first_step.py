@@ -1,25 +1,26 @@
-"""The seconds from `make` to the end of a first step, without and with `autoreset`.
+"""The seconds from `make` to the end of a first step under `autoreset`: afresh, and from the cache.
 
-python benchmarks/first_step.py [TASK ...] [--envs 256] [--engine mujoco]
+python benchmarks/first_step.py [TASK ...] [--envs 256] [--engine auto]
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 
 from common import machine
 
-TASKS = ("cartpole-balance", "cheetah-run", "walker-walk", "go2-joystick")
+TASKS = ("cartpole-balance", "cheetah-run", "walker-walk", "go2-joystick", "g1-joystick")
 
-# In a new process, so that nothing is cached. The imports and JAX's own start are not counted.
+# In a new process, so that only the disk's cache can help. Importing jaxenv is not counted.
 FIRST_STEP = """
 import sys, time, jax, jaxenv, numpy as np
-task, engine, envs, resets = sys.argv[1:]
+task, engine, envs = sys.argv[1:]
 keys = jax.random.split(jax.random.key(0), int(envs)).block_until_ready()
 began = time.perf_counter()
-env = jaxenv.make(task, engine=engine)
-env = jaxenv.autoreset(env) if resets == "True" else env
+env = jaxenv.autoreset(jaxenv.make(task, engine=engine))
 state = jax.jit(jax.vmap(env.reset))(keys)
 action = np.zeros((len(keys), env.action_size), np.float32)
 jax.block_until_ready(jax.jit(jax.vmap(env.step))(state, action))
@@ -27,9 +28,11 @@ print(time.perf_counter() - began)
 """
 
 
-def seconds(task: str, engine: str, envs: int, resets: bool) -> float:
-    command = [sys.executable, "-c", FIRST_STEP, task, engine, str(envs), str(resets)]
-    return statistics.median(float(subprocess.check_output(command)) for _ in range(3))
+def seconds(task: str, engine: str, envs: int) -> list[float]:
+    command = [sys.executable, "-c", FIRST_STEP, task, engine, str(envs)]
+    with tempfile.TemporaryDirectory() as folder:
+        settings = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
+        return [float(subprocess.check_output(command, env=settings)) for _ in range(2)]
 
 
 def main() -> None:
@@ -38,10 +41,11 @@ def main() -> None:
     parser.add_argument("--engine", default="auto")
     parser.add_argument("--envs", type=int, default=256)
     options = parser.parse_args()
-    print(f"{machine()}\n\n| Task | First step | With `autoreset` |\n| --- | --- | --- |")
+    print(f"{machine()}\n\n| Task | First step | From the cache |\n| --- | --- | --- |")
     for task in options.tasks:
-        plain, resetting = (seconds(task, options.engine, options.envs, x) for x in (False, True))
-        print(f"| `{task}` | {plain:.1f} s | {resetting:.1f} s |", flush=True)
+        runs = [seconds(task, options.engine, options.envs) for _ in range(3)]
+        fresh, cached = map(statistics.median, zip(*runs, strict=True))
+        print(f"| `{task}` | {fresh:.1f} s | {cached:.1f} s |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """jaxenv beside MuJoCo Playground, EnvPool and the bare engines, on JAX's default device.
 
-python benchmarks/speed.py [TASK ...] [--batches 1 16 256 4096] [--only NAME ...] [--out DIR]
+python benchmarks/speed.py [TASK ...] [--batches 1 16 256 1024] [--only NAME ...] [--out DIR]
 
 Each peer is installed from PyPI into an environment of its own. Every contender is a process, and
 they take turns. The folder gets results.json, table.md and speed.png, which grow as it goes.
@@ -39,7 +39,7 @@ TASKS = {
     "go1-joystick": "Go1JoystickFlatTerrain",
     "g1-joystick": "G1JoystickFlatTerrain",
 }
-HEADLINE_ENVS = 256
+HEADLINE_ENVS, CORES_ENVS = 256, 1024
 SCALING_TASK = "cheetah-run"
 MOST_TURNS = 15
 
@@ -51,6 +51,8 @@ class Contender(NamedTuple):
 
 
 CONTENDERS = {
+    "simd": Contender("jaxenv", "simd"),
+    "simd-one-core": Contender("one_core", "simd"),
     "mujoco": Contender("jaxenv", "mujoco"),
     "mjx": Contender("jaxenv", "mjx"),
     "warp": Contender("jaxenv", "warp"),
@@ -163,6 +165,8 @@ def takes_part(name: str, task: str, envs: int) -> bool:
     script = CONTENDERS[name].script
     if script == "euler":
         return task == "cartpole-balance"
+    if script == "one_core":
+        return envs == CORES_ENVS
     return script != "bare_engine" or envs == HEADLINE_ENVS
 
 
@@ -181,8 +185,9 @@ def races(options: argparse.Namespace) -> Iterator[tuple[str, list[Any]]]:
 
 def main() -> None:
     platform = host().platform
-    batches = [1, 16, 256, 4096] + [16_384, 65_536] * (platform != "cpu")
+    batches = [1, 16, 256, 1024, 4096] + [16_384, 65_536] * (platform != "cpu")
     names = [name for name in CONTENDERS if platform == "gpu" or "warp" not in name]
+    names = [name for name in names if platform == "cpu" or "simd" not in name]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -13,14 +13,24 @@ from jaxenv.files import replace_text, write_file
 Row = dict[str, Any]
 
 _RATIOS = (
-    ("mujoco", "playground"),
-    ("mujoco", "envpool"),
+    ("simd", "mujoco"),
+    ("simd", "playground"),
+    ("simd", "envpool"),
+    ("simd", "simd-one-core"),
     ("mujoco", "bare-mujoco"),
     ("mjx", "bare-mjx"),
     ("mjx", "playground"),
     ("warp", "playground-warp"),
 )
-_COLOURS = {"mujoco": 0, "mjx": 9, "warp": 4, "playground": 1, "playground-warp": 3, "envpool": 2}
+_COLOURS = {
+    "simd": 6,
+    "mujoco": 0,
+    "mjx": 9,
+    "warp": 4,
+    "playground": 1,
+    "playground-warp": 3,
+    "envpool": 2,
+}
 DIFFERENCES = """\
 - jaxenv draws a new start at each reset, and its episodes are of all ages. Playground goes back to
   a cached first state. Few of the peers' episodes reach their time limit.
@@ -52,8 +62,8 @@ def _tables(results: dict[str, Any], headline_envs: int) -> str:
     for batch in dict.fromkeys(row["batch"] for row in results["sweep"]):
         rows = [row for row in results["sweep"] if row["batch"] == batch]
         sections[f"Steps per second, {batch} envs"] = _by_task(rows, _speed)
+        sections[f"Ratios, {batch} envs"] = _ratios(rows)
         if batch == headline_envs:
-            sections["Ratios"] = _ratios(rows)
             sections["Seconds to compile"] = _by_task(rows, _compile_time)
             sections["Memory in MB, and a state in kB"] = _by_task(rows, _memory)
     if results["scaling"]:

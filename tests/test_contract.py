@@ -20,7 +20,13 @@ def test_every_task_keeps_the_contract(name):
 
 
 @pytest.mark.slow
-def test_the_contract_holds_on_both_engines():
+@pytest.mark.parametrize("name", jaxenv.list_tasks())
+def test_every_task_keeps_the_contract_on_simd(name):
+    check_task(name, engines=["simd"])
+
+
+@pytest.mark.slow
+def test_the_contract_holds_on_all_engines():
     """This compiles MJX three times, so test_mjx_models.py checks the other models with one."""
     check_task("cartpole-swingup")
 

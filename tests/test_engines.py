@@ -112,7 +112,7 @@ def test_state_and_readings_match_plain_mujoco_in_64_bit(engine, x64):
     start = env.reset(KEY)
     state, data = run(env, start, ACTIONS), plain_mujoco(env.mj_model, start, ACTIONS, 3)
     assert state.physics.qpos.dtype == state.obs["policy"].dtype == state.reward.dtype == np.float64
-    atol = {"mujoco": 1e-12, "mjx": 1e-5}[engine]
+    atol = 1e-12 if engine == "mujoco" else 1e-5
     for field in ("qpos", "qvel", "act", "sensordata"):
         assert_same(getattr(state.physics, field), getattr(data, field), atol)
     readings = state.physics.readings

@@ -51,7 +51,7 @@ def test_an_env_describes_itself():
     env = jaxenv.make("walker-walk", episode_length=500)
     assert (env.action_size, env.dt, env.episode_length) == (6, 0.025, 500)
     assert dict(env.observation_spec) == {"policy": jax.ShapeDtypeStruct((24,), jnp.float32)}
-    assert env.engine == {"cpu": "mujoco"}.get(jax.default_backend(), "mjx")
+    assert env.engine == {"cpu": "simd"}.get(jax.default_backend(), "mjx")
 
 
 def test_three_weights_cost_one_trace():

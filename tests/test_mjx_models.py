@@ -122,12 +122,12 @@ def _height(before, now):
     [
         # The pendulum's own reward is flat almost everywhere.
         ("pendulum-swingup", {"extra_terms": {"height": jaxenv.Term(_height, 1.0)}}),
-        ("cartpole-swingup", {}),
+        ("cartpole-swingup", {"engine": "simd"}),
         ("cheetah-run", {}),  # starts on the ground, and can only push off from it
     ],
 )
 def test_the_gradient_of_a_return_matches_finite_differences(name, options, x64):
-    env = jaxenv.make(name, engine="mjx", **options)
+    env = jaxenv.make(name, **{"engine": "mjx"} | options)
     start = env.replace(engine="mujoco").reset(KEY)
     start = start.replace(physics=start.physics.replace(qvel=start.physics.qvel.at[0].add(1.0)))
 

@@ -94,7 +94,7 @@ def assert_same(found, expected):
 
 
 @pytest.mark.usefixtures("quick_compiles")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PROGRAMS", 24))))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_programs_agree_with_xla(seed, monkeypatch):
     monkeypatch.setattr("jaxenv.simd.workspace._LONGEST_RUN", [3, 400][seed % 2])
     program = random_program(random.Random(seed), depth=3)

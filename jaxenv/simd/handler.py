@@ -34,7 +34,7 @@ def module(block: Block) -> str:
         counts,
         width=block.width,
         last_lane=block.width - 1,
-        least_share=-(-_LEAST_SHARE // block.operations),
+        least_share=-(-_LEAST_SHARE // max(block.operations, 1)),
         padded_bytes=block.workspace_bytes + ALIGNMENT,
     )
     return "\n".join([handler, *parts, *(mover.text() for mover in movers.values())])

@@ -11,55 +11,10 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive, jaxpr_as_fun, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
-from jaxenv.simd import handler, native
-from jaxenv.simd.emit import emit
-from jaxenv.simd.graph import UnsupportedError
-from jaxenv.simd.native import Target
-from jaxenv.simd.scalarize import scalarize
+from jaxenv.simd.plan import Plan
 
 _kernel = Primitive("simd_kernel")
 _kernel.multiple_results = True
-
-
-@dataclasses.dataclass(frozen=True)
-class _Compiled:
-    name: str
-    read: list[int]  # the operands that the code reads
-    written: list[int]  # the results that it writes
-    sources: list[int]  # for each result, its first equal among the operands and then the results
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Plan:
-    """Compiles a jaxpr once, for every batch size and every program that it is part of."""
-
-    jaxpr: Any
-    or_xla: bool
-    target: Target
-
-    @functools.cached_property
-    def compiled(self) -> _Compiled | None:
-        try:
-            program = scalarize(self.jaxpr)
-        except UnsupportedError:
-            if self.or_xla:
-                return None
-            raise
-        # An array that is passed through, or returned twice, is not moved through the lanes again.
-        keys = [(x.shape, *x.flat) for x in (*program.inputs, *program.outputs)]
-        firsts, count = {key: i for i, key in reversed(list(enumerate(keys)))}, len(program.inputs)
-        sources = [firsts[key] for key in keys[count:]]
-        written = [i for i, x in enumerate(program.outputs) if x.size and sources[i] == count + i]
-        if not written:
-            return None
-        program = dataclasses.replace(program, outputs=[program.outputs[i] for i in written])
-        block = emit(program, self.target.vector_bytes)
-        read = [i for i, port in enumerate(block.inputs) if port.words]
-        name = native.register(handler.module(block), self.target)
-        return _Compiled(name, read, written, sources)
-
-    def __repr__(self) -> str:
-        return self.target.cpu
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,19 +91,19 @@ def _derivative(primals: Any, tangents: Any, *, plan: Plan, batch: _Batch) -> An
 
 
 def _custom_call(*operands: jax.Array, plan: Plan, batch: _Batch) -> list[jax.Array]:
-    envs, avals, compiled = math.prod(batch.shape), plan.jaxpr.out_avals, plan.compiled
-    if compiled is None or not envs:
+    envs, avals, call = math.prod(batch.shape), plan.jaxpr.out_avals, plan.call
+    if call is None or not call.written or not envs:
         return list(_on_xla(plan.jaxpr, batch)(*operands))
-    types = [jax.ShapeDtypeStruct((envs, avals[i].size), avals[i].dtype) for i in compiled.written]
-    rows = [operands[i].reshape(envs if batch.has_axes[i] else 1, -1) for i in compiled.read]
+    types = [jax.ShapeDtypeStruct((envs, avals[i].size), avals[i].dtype) for i in call.written]
+    rows = [operands[i].reshape(envs if batch.has_axes[i] else 1, -1) for i in call.read]
     found = dict(enumerate(operands))
-    for i, x in zip(compiled.written, jax.ffi.ffi_call(compiled.name, types)(*rows), strict=True):
+    for i, x in zip(call.written, jax.ffi.ffi_call(call.name, types)(*rows), strict=True):
         found[len(operands) + i] = x.reshape(batch.shape + avals[i].shape)
     return [
         jnp.broadcast_to(found[i], batch.shape + x.shape)
         if x.size
         else jnp.zeros(batch.shape + x.shape, x.dtype)
-        for i, x in zip(compiled.sources, avals, strict=True)
+        for i, x in zip(call.sources, avals, strict=True)
     ]
 
 

@@ -60,14 +60,11 @@ def _run(graph: Algebra, closed: Any, *operands: Value) -> list[Value]:
 
     def value_of(var: Any) -> Value:
         if isinstance(var, Literal):
-            return _constant(var.val, var.aval)
-        return values[var] if var in values else _constant(known[var], var.aval)
+            return constant_of(var.val, var.aval)
+        return values[var] if var in values else constant_of(known[var], var.aval)
 
     for eqn in _needed(jaxpr):
-        name, params = eqn.primitive.name, eqn.params
-        if name == "call_hi_primitive":  # from JAX 0.11, one that is written in other operations
-            expanded = jax.make_jaxpr(functools.partial(eqn.primitive.to_lojax, **params))
-            name, params = "jit", {"jaxpr": expanded(*(var.aval for var in eqn.invars))}
+        name, params = operation_of(eqn)
         if name not in _RULES:
             raise UnsupportedError(f"the operation {name}")
         if name in reductions.RULES:
@@ -79,6 +76,14 @@ def _run(graph: Algebra, closed: Any, *operands: Value) -> list[Value]:
     return [value_of(var) for var in jaxpr.outvars]
 
 
+def operation_of(eqn: Any) -> tuple[str, dict[str, Any]]:
+    """Its name and parameters. From JAX 0.11 some are written in others, and so are calls."""
+    if eqn.primitive.name != "call_hi_primitive":
+        return eqn.primitive.name, eqn.params
+    expanded = jax.make_jaxpr(functools.partial(eqn.primitive.to_lojax, **eqn.params))
+    return "jit", {"jaxpr": expanded(*(var.aval for var in eqn.invars))}
+
+
 def _needed(jaxpr: Any) -> list[Any]:
     used, needed = {id(var) for var in jaxpr.outvars}, []
     for eqn in reversed(jaxpr.eqns):
@@ -88,7 +93,7 @@ def _needed(jaxpr: Any) -> list[Any]:
     return needed[::-1]
 
 
-def _constant(value: Any, aval: Any) -> np.ndarray:
+def constant_of(value: Any, aval: Any) -> np.ndarray:
     if is_key(aval):
         _check_generator(jax.random.key_impl(value))
         with jax.ensure_compile_time_eval():

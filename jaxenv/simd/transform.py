@@ -10,7 +10,8 @@ from jax.extend.core import jaxpr_as_fun
 
 from jaxenv.simd.graph import UnsupportedError
 from jaxenv.simd.native import Target
-from jaxenv.simd.primitive import Plan, call_kernel
+from jaxenv.simd.plan import Plan
+from jaxenv.simd.primitive import call_kernel
 from jaxenv.simd.scalarize import RELAXED, scalarize
 from jaxenv.simd.values import is_key
 
@@ -36,7 +37,7 @@ def kernel(function: Function, *, or_xla: bool = False, target: Target | None = 
             return function(*args)
         traced = _Traced(function, args)
         plan = Plan(traced.jaxpr, or_xla, target or Target.host())
-        if traced.jaxpr.effects and not plan.compiled:
+        if traced.jaxpr.effects and not plan.call:
             return traced.rebuild(jaxpr_as_fun(traced.jaxpr)(*traced.operands))
         return traced.rebuild(call_kernel(plan, traced.operands))
 

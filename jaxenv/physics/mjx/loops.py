@@ -70,10 +70,6 @@ class Loops(abc.ABC):
     def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree: ...
 
     @abc.abstractmethod
-    def repeat(self, step: Callable[[Tree], Tree], state: Tree, most: int) -> Tree:
-        """Steps until `state.is_done`, which is expected within a few."""
-
-    @abc.abstractmethod
     def solve(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
         """x in `matrix @ x = right`, for a positive definite matrix over the dofs."""
 
@@ -113,12 +109,6 @@ class Wide(Loops):
 
     def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree:
         return jax.tree.map(lambda x, y: jnp.where(flag, x, y), function(), otherwise)
-
-    def repeat(self, step: Callable[[Any], Any], state: Tree, most: int) -> Tree:
-        # With a fixed count a GPU need not report to the host between steps.
-        return jax.lax.fori_loop(
-            0, most, lambda _, x: self.when(~x.is_done, lambda: step(x), x), state
-        )
 
     def solve(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
         return linear.solve_definite(matrix, right)
@@ -200,9 +190,6 @@ class Rolled(Loops):
     def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree:
         return jax.lax.cond(flag, function, lambda: otherwise)
 
-    def repeat(self, step: Callable[[Any], Any], state: Tree, most: int) -> Tree:
-        return until_done(step, state, most)
-
     def solve(self, matrix: jax.Array, right: jax.Array) -> jax.Array:
         return linear.by_leaves_first(matrix, right)
 
@@ -219,13 +206,6 @@ class Rolled(Loops):
             return join(whole(int(parents[i])), local[i]) if i else local[0]
 
         return _joined([whole(i) for i in range(len(local))])
-
-
-def until_done(step: Callable[[Any], Any], state: Tree, most: int) -> Tree:
-    def is_wanted(both: Any) -> jax.Array:
-        return (both[0] < most) & ~both[1].is_done
-
-    return jax.lax.while_loop(is_wanted, lambda both: (both[0] + 1, step(both[1])), (0, state))[1]
 
 
 def _room(one: Any, size: int) -> Any:

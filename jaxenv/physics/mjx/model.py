@@ -1,4 +1,4 @@
-"""The ways in which the `mjx` engine's model differs from the scene's."""
+"""The ways in which the model of `mjx` and `simd` differs from the scene's."""
 
 import copy
 
@@ -6,18 +6,14 @@ import mujoco
 
 from jaxenv.physics.names import check_names, part_names
 
-# On `mjx` a line search never stops early. A rough one costs an iteration now and then, and leaves
-# the solution as it is.
-_LINE_SEARCH_STEPS = 5
 _PLANE_BIT = 1 << 30
 
 
 def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
-    """A copy of `model` with the solver settings and the collision pairs that `mjx` uses."""
+    """A copy of `model` with the solver settings and the collision pairs that they use."""
     model = copy.copy(model)
     model.opt.jacobian = mujoco.mjtJacobian.mjJAC_DENSE  # on every device, and at any size
     numerics = part_names(model, "numeric")
-    model.opt.ls_iterations = min(model.opt.ls_iterations, _LINE_SEARCH_STEPS)
     for option in ("iterations", "ls_iterations"):
         if f"mjx_{option}" in numerics:
             setattr(model.opt, option, int(model.numeric(f"mjx_{option}").data[0]))

@@ -9,6 +9,7 @@ import numpy as np
 from jaxenv.physics.mjx.geometry import (
     APART,
     TINY,
+    X,
     Geom,
     Points,
     direction_and_length,
@@ -35,7 +36,8 @@ def plane_capsule(plane: Geom, capsule: Geom, margin: jax.Array) -> Points:
     ends = capsule.pos + jnp.array(_ENDS, float)[:, None] * (capsule.size[1] * capsule.axis)
     across = jnp.cross(plane.axis, capsule.axis)
     is_upright = dot(across, across) < (64 * epsilon()) ** 2
-    tangent = jnp.where(is_upright, capsule.mat[:, 0], capsule.axis)
+    level = jnp.where(jnp.abs(plane.axis[0]) < 0.999, jnp.array(X, float), 0)
+    tangent = jnp.where(is_upright, level, capsule.axis)
     return _on_plane(plane, ends - capsule.size[0] * plane.axis, tangent)
 
 

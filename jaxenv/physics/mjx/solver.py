@@ -5,7 +5,7 @@ step that leaves every constraint in its piece lands on the minimum, and is the 
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +15,10 @@ import numpy as np
 from jaxenv.physics.mjx.compat import mjx
 from jaxenv.physics.mjx.constraints import Block, Constraint
 from jaxenv.physics.mjx.geometry import dot, epsilon
-from jaxenv.physics.mjx.loops import Loops, Outer, Rows, until_done
+from jaxenv.physics.mjx.loops import WIDE, Loops, Outer, Rows
 
 _FLAT = 0.01  # the share of its first slope at which a line search ends
+_STILL = 1e-5  # or by which it then moves, where rounding hides the slope
 _MOST_STALLS = 6
 
 
@@ -39,6 +40,9 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
     option, mass, smooth = model.opt, data._impl.M, data.qfrc_smooth
     if not blocks:
         return loops.solve(mass, smooth)
+
+    # Without a while loop, JAX can differentiate in reverse.
+    repeat = _until_done if option.iterations > 1 else _so_often
 
     def improve(guess: _Guess) -> _Guess:
         inertial = mass @ guess.qacc
@@ -82,13 +86,14 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
             first, second = total
             low, high = jnp.where(first <= 0, at, low), jnp.where(first >= 0, at, high)
             root = at - first / jnp.where(second > 0, second, 1)
-            at = jnp.where((low <= root) & (root <= high), root, (low + high) / 2)
-            return _Bracket(at, low, high, jnp.abs(first) <= _FLAT * gain)
+            root = jnp.where((low <= root) & (root <= high), root, (low + high) / 2)
+            is_done = ~(jnp.abs(first) > _FLAT * gain) | (jnp.abs(root - at) <= _STILL * at)
+            return _Bracket(root, low, high, is_done)
 
         start = _Bracket(
             jnp.ones(()), jnp.zeros(()), jnp.full((), jnp.inf, float), is_exact | is_refined
         )
-        length = loops.repeat(narrow, start, option.ls_iterations).at
+        length = repeat(narrow, start, option.ls_iterations).at
         return _Guess(guess.qacc + length * step, stalls, is_done)
 
     is_cold = option.disableflags & mjx.DisableBit.WARMSTART
@@ -97,9 +102,7 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
         jnp.zeros((), int),
         jnp.zeros((), bool),
     )
-    return (
-        improve(guess) if option.iterations == 1 else until_done(improve, guess, option.iterations)
-    ).qacc
+    return repeat(improve, guess, option.iterations).qacc
 
 
 def forces(block: Block, qacc: jax.Array) -> jax.Array:
@@ -110,6 +113,20 @@ def forces(block: Block, qacc: jax.Array) -> jax.Array:
 
     own = qacc[block.dofs]
     return block.loops.fold(force, (), block.rows)[1]
+
+
+def _until_done(step: Callable[[Any], Any], state: Any, most: int) -> Any:
+    def is_wanted(both: Any) -> jax.Array:
+        return (both[0] < most) & ~both[1].is_done
+
+    return jax.lax.while_loop(is_wanted, lambda both: (both[0] + 1, step(both[1])), (0, state))[1]
+
+
+def _so_often(step: Callable[[Any], Any], state: Any, count: int) -> Any:
+    def once(_: int, state: Any) -> Any:
+        return WIDE.when(~state.is_done, lambda: step(state), state)
+
+    return jax.lax.fori_loop(0, count, once, state)
 
 
 def _with_part(whole: jax.Array, dofs: np.ndarray, part: jax.Array) -> jax.Array:
