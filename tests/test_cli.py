@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 from toys import decode
 
@@ -105,12 +106,16 @@ def test_bad_input_gets_one_line_and_changes_nothing(command, message, capsys):
 
 @pytest.mark.slow
 def test_the_main_job_learns_with_no_ffmpeg_opengl_or_display():
-    command = [Path(sys.executable).with_name("jaxenv"), "train", "cartpole-swingup"]
-    subprocess.run(command, check=True, env={"PATH": "", "MUJOCO_GL": "disable"})
+    command = [Path(sys.executable).with_name("jaxenv"), "train", "go2-joystick"]
+    settings = {"PATH": "", "MUJOCO_GL": "disable", "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    subprocess.run(command, check=True, env=settings)
     (folder,) = Path("runs").iterdir()
     run = jaxenv.load_run(folder, checkpoint="latest")
-    assert run.metrics[-1]["eval/return"] >= 800
-    assert len(decode(folder / "videos" / f"eval_step{run.step:012d}_env15.mp4")[0]) == 335
+    scores = jaxenv.evaluate(run.env, run.policy, jax.random.key(1), episodes=200)
+    assert run.env.engine == "simd"
+    assert scores.metrics["velocity_error"] <= 0.15
+    assert scores.termination_rate <= 0.05
+    assert len(decode(folder / "videos" / f"eval_step{run.step:012d}_env15.mp4")[0]) == 501
 
 
 @pytest.mark.parametrize(

@@ -135,11 +135,11 @@ def test_saving_overwrites_only_when_asked_and_refuses_another_envs_state(go2):
 
 def test_offload_frees_every_buffer_and_onload_goes_on_without_a_compile():
     env = jaxenv.autoreset(jaxenv.make(Puck()))
-    step, action = jax.jit(jax.vmap(env.step)), np.ones((1009, 1), np.float32)
-    expected = jax.device_get(step(step(batch_reset(env, 1009), action), action).physics.qpos).copy()
-    state = step(batch_reset(env, 1009), action)
+    step, action = jax.jit(jax.vmap(env.step)), np.ones((137, 1), np.float32)
+    expected = jax.device_get(step(step(batch_reset(env, 137), action), action).physics.qpos).copy()
+    state = step(batch_reset(env, 137), action)
     types, parked = jax.tree.map(jax.typeof, state), jaxenv.offload(state)
-    assert not [x for x in jax.live_arrays() if x.shape[:1] == (1009,)]
+    assert not [x for x in jax.live_arrays() if x.shape[:1] == (137,)]
     with pytest.raises(ValueError, match="already"):
         jaxenv.offload(state)
     for _ in range(2):

@@ -9,9 +9,9 @@ import numpy as np
 from jaxenv.physics.mjx.geometry import (
     APART,
     TINY,
-    X,
     Geom,
     Points,
+    X,
     direction_and_length,
     dot,
     epsilon,
