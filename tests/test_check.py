@@ -73,6 +73,14 @@ def test_a_model_gets_all_its_faults_at_once(capsys):
     assert main(["check", "m.xml", "--engine", "mujoco"]) == 0
 
 
+def test_a_model_that_only_simd_cannot_run_passes_unless_simd_is_asked_for(capsys):
+    balls = bodies(*['size=".1" contype="0" conaffinity="0"'] * 14)
+    Path("m.xml").write_text(f"<mujoco>{balls}</mujoco>")
+    assert main(["check", "m.xml"]) == 0
+    assert "simd    CANNOT  It takes up to 80 degrees of freedom, not 84" in capsys.readouterr().out
+    assert main(["check", "m.xml", "--engine", "simd"]) == 1
+
+
 @pytest.mark.usefixtures("quick_compiles")
 def test_a_broken_contract_is_reported_among_what_holds(capsys):
     Path("same.py").write_text(

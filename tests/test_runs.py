@@ -254,6 +254,14 @@ def test_a_gif_that_a_whole_episode_would_not_fit_is_refused_at_once(env):
         Plan(env.replace(episode_length=1000), SMALL, eval_video=videos)
 
 
+def test_a_stored_run_keeps_its_engine_and_lends_its_widths(no_curves):
+    stored = jaxenv.load_run(STORED_RUN)
+    assert (stored.env.engine, jaxenv.make("cartpole-classic").engine) == ("mujoco", "simd")
+    algorithm, options = small("grpo").replace(hidden=None), {"eval_episodes": 0, "progress": False}
+    run = jaxenv.train(stored.env, algorithm, total_steps=1, start_from=STORED_RUN, **options)
+    assert run.config["algorithm"]["hidden"] == stored.config["algorithm"]["hidden"] == [16]
+
+
 def test_a_stored_run_of_format_1_still_balances():
     run = jaxenv.load_run(STORED_RUN)
     assert run.config["format_version"] == 1

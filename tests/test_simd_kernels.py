@@ -184,6 +184,14 @@ def test_a_kernel_takes_closures_and_has_derivatives():
     assert jax.grad(total)(0.3, xs) == pytest.approx((xs * np.cos(0.3 * xs)).sum(), rel=1e-4)
 
 
+def test_a_kernel_runs_within_a_checked_shard_map():
+    mesh, rows_of = jax.make_mesh((1,), ("envs",)), jax.P("envs")
+    inner = jax.vmap(simd.kernel(lambda x, y: jnp.sin(x) + y), (0, None))
+    sharded = jax.shard_map(inner, mesh=mesh, in_specs=(rows_of, jax.P()), out_specs=rows_of)
+    points = jax.device_put(POINTS, jax.NamedSharding(mesh, rows_of))
+    np.testing.assert_allclose(jax.jit(sharded)(points, 2.0), np.sin(POINTS) + 2, atol=1e-6)
+
+
 def test_only_a_relaxed_function_forgets_a_nan():
     def product(x):
         return np.eye(2, dtype=np.float32) @ x
@@ -221,6 +229,21 @@ def test_a_long_function_is_refused(monkeypatch):
     assert simd.obstacle(newton, POINTS[0], 1.0) is None
     monkeypatch.setattr("jaxenv.simd.graph.MOST_OPERATIONS", 1000)
     assert simd.obstacle(newton, POINTS[0], 1.0) == "more than 1,000 scalar operations"
+
+
+def test_blocks_of_sixteen_lanes_give_the_same():
+    """As with AVX-512, which LLVM splits up for a CPU without it."""
+
+    class Wide(simd.Target):
+        vector_bytes = 64
+
+        def machine(self):
+            return simd.Target.host().machine()
+
+    wide, program = Wide(**vars(simd.Target.host())), random_program(random.Random(5), depth=3)
+    numbers = np.random.default_rng(0).integers(-20, 20, (4 + ROWS, 37), np.int32)
+    args = tuple(numbers[:4]), numbers[4:].T
+    assert_same(jax.vmap(simd.kernel(program, target=wide))(*args), jax.vmap(program)(*args))
 
 
 @pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx2,+fma"), ("nehalem", "")])

@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
 from jaxenv import simd
+from jaxenv.simd import scalarize
 
 ENVS = 203  # no multiple of a vector's width
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0, 0.5, -2.5, 3.5]
@@ -51,6 +53,9 @@ def each(*functions):
     return lambda *args: {f"{i} {f.__name__}": f(*args) for i, f in enumerate(functions)}
 
 
+doubled = jax.custom_vjp(lambda x: 2 * x)
+doubled.defvjp(lambda x: (2 * x, None), lambda _, change: (2 * change,))
+halved = jax.custom_batching.sequential_vmap(lambda x: x / 2)
 TABLE = np.arange(60.0).reshape(12, 5) ** 1.5
 MODES = ("clip", "fill", "drop", None)
 ON_INTEGERS = each(
@@ -182,6 +187,15 @@ CASES = {
         ),
         [(keys, 3), (indices,)],
     ),
+    "calls": (
+        lambda x, key: (
+            *(checkpoint_name(x, "x"), halved(x), doubled(x), lax.reduce_min(x[None], (0,))),
+            *(jax.device_put(x), jax.random.key_data(jax.random.clone(key))),
+            lax.reduce_xor(jnp.array([x > 0, x > 1]), (0,)),
+            simd.kernel(jnp.abs)(x),
+        ),
+        [(floats,), (keys,)],
+    ),
     "control": (
         lambda x, i: (
             lax.cond(i > 0, lambda: jnp.sin(x), lambda: x),
@@ -204,6 +218,21 @@ CASES = {
 def arguments(name):
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     return [make(rng, *shape) for make, *shape in CASES[name][1]]
+
+
+def operations(jaxpr):
+    for eqn in jaxpr.eqns:
+        yield eqn.primitive.name
+        for inner in jax.extend.core.jaxprs_in_params(eqn.params):
+            yield from operations(inner)
+
+
+@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="later versions wrap some operations")
+def test_the_cases_reach_every_rule():
+    traced = (jax.make_jaxpr(CASES[x][0])(*(y[0] for y in arguments(x))) for x in CASES)
+    reached = {name for closed in traced for name in operations(closed.jaxpr)}
+    within_random, in_later_jax = {"iota_2x32_shape", "threefry2x32"}, {"log2", "one_minus_square"}
+    assert set(scalarize._RULES) - reached == {*within_random, *in_later_jax, "pvary"}
 
 
 def assert_agrees(function, args, **options):

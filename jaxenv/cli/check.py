@@ -9,13 +9,16 @@ from jaxenv.cli.task_files import task_if_in_file
 from jaxenv.core.env import Env, layers_of, obstacle_to_one_kernel
 from jaxenv.core.registry import make
 from jaxenv.physics.diagnosis import diagnose
+from jaxenv.physics.engine import ENGINES, default_platform
 from jaxenv.testing.contract import outcomes
 
 _MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf")
 
 
-def report(source: str, engines: Sequence[str]) -> None:
+def report(source: str, only: str | None) -> None:
     """Prints what holds and what does not, and raises if anything does not."""
+    usual = [name for name in ENGINES if name != "simd" or default_platform() == "cpu"]
+    engines = [only] if only else usual
     if source.lower().endswith(_MODEL_SUFFIXES):
         fit, faults = _fit_engines(_read_model(source), engines), 0
     else:
@@ -26,7 +29,8 @@ def report(source: str, engines: Sequence[str]) -> None:
         for engine, claim, fault in outcomes(env, fit):
             faults += fault is not None
             _line(engine, "FAILS" if fault else "ok", f"{claim}: {fault}" if fault else claim)
-    if unfit := [engine for engine in engines if engine not in fit]:
+    # Where `simd` cannot run a model, "auto" takes `mujoco`, and nothing is amiss.
+    if unfit := [name for name in engines if name not in fit and (only or name != "simd")]:
         instead = f", or keep to --engine {fit[0]}" if fit else ""
         raise ValueError(f"{source} cannot run on {' or '.join(unfit)}. Mend it{instead}.")
     if faults:

@@ -15,7 +15,7 @@ from jaxenv.cli.process import join_job
 from jaxenv.cli.task_files import is_task_file, load_task, task_if_in_file
 from jaxenv.core.env import seed_key, task_name
 from jaxenv.files import writable_folder
-from jaxenv.physics.engine import ENGINES, on_device
+from jaxenv.physics.engine import on_device
 from jaxenv.physics.names import check_name
 from jaxenv.render.film import Film, names_a_video
 
@@ -156,7 +156,7 @@ def check(source: str, engine: str | None) -> None:
     """Say what an engine cannot run in a model, or runs slowly, and test a task's contract."""
     from jaxenv.cli.check import report
 
-    report(source, [engine] if engine else ENGINES)
+    report(source, engine)
 
 
 def _is_task(source: str, checkpoint: Any = None, own_task: str | None = None) -> bool:

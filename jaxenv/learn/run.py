@@ -12,6 +12,7 @@ from jaxenv.core.task import Task
 from jaxenv.files import PathLike
 from jaxenv.learn import algorithms, checkpoints, env_config, run_config
 from jaxenv.learn.log import read_rows
+from jaxenv.physics.engine import default_platform
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,11 +58,15 @@ def load_run(
         task: the task, for a run that needs the user's own code. It gets the run's options and
             transforms.
         env: in place of `task`, the whole env.
-        engine: the engine for `run.env`; by default the one that suits this machine.
+        engine: the engine for `run.env`; by default on a CPU the run's own, if that is "simd"
+            or "mujoco", and else the one that suits this machine.
         deterministic: whether `run.policy` takes its mean action and adds no noise.
     """
     folder = Path(folder).expanduser()
     config = run_config.read(folder)
+    is_at_home = default_platform() == "cpu" and config["engine"] in ("simd", "mujoco")
+    if env is None and engine in (None, "auto") and is_at_home:
+        engine = config["engine"]
     env = env_config.env_of_run(config, env, task, engine)
     algorithm = algorithms.resolve(algorithms.from_table(config["algorithm"]), env)[0]
     blank = jax.eval_shape(algorithms.create_agent, algorithm, env, jax.random.key(0))

@@ -1,6 +1,7 @@
 """Starting a run, and going on with one."""
 
 import contextlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -74,7 +75,7 @@ def train(
     """
     plan = Plan(
         env,
-        PPO() if algorithm is None else algorithm,
+        _fitted(PPO() if algorithm is None else algorithm, start_from),
         total_steps=total_steps,
         seed=seed,
         eval_every_steps=eval_every_steps,
@@ -158,13 +159,24 @@ def resume(
     return Run(folder, env, agent.policy, agent.value, plan.last_step, config)
 
 
+def _fitted(algorithm: Algorithm, source: PathLike | None) -> Algorithm:
+    """With the widths of the agent that it starts from, unless it has its own."""
+    if not isinstance(source, str | os.PathLike) or getattr(algorithm, "hidden", ()) is not None:
+        return algorithm
+    return algorithm.replace(hidden=tuple(_source_config(source)["algorithm"]["hidden"]))
+
+
+def _source_config(source: PathLike) -> dict[str, Any]:
+    try:
+        return run_config.read(Path(source).expanduser())
+    except FileNotFoundError as error:
+        raise FileNotFoundError(f"start_from must name a run. {error}") from None
+
+
 def _first_learner(plan: Plan) -> Learner:
     agent = None
     if (source := plan.settings.start_from) is not None:
-        try:
-            run_config.read(Path(source))
-        except FileNotFoundError as error:
-            raise FileNotFoundError(f"start_from must name a run. {error}") from None
+        _source_config(source)
         misfit = "this run's algorithm, networks and env"
         agent, _ = checkpoints.load_agent(Path(source), "best", plan.blank_agent, misfit)
     env = plan.schedules.env_at(0)

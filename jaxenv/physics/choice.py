@@ -2,7 +2,7 @@
 
 import functools
 
-from jaxenv.physics.engine import ALL_ENGINES, Engine, default_platform
+from jaxenv.physics.engine import ALL_ENGINES, ENGINES, Engine, default_platform
 from jaxenv.physics.names import check_name
 from jaxenv.physics.scene import Scene
 
@@ -14,6 +14,14 @@ def make_engine(name: str, scene: Scene, substeps: int) -> Engine:
     if name == "auto":
         name = _best_on_a_cpu(scene) if default_platform() == "cpu" else "mjx"
     return _shared_engine(name, scene, substeps)
+
+
+def usual_engines(scene: Scene) -> list[str]:
+    """Those that a task is expected to run on. Where `simd` cannot, `mujoco` stands in."""
+    from jaxenv.physics.mjx.support import obstacles
+
+    has_simd = default_platform() == "cpu" and not obstacles(scene.spec, scene.model, "simd")
+    return [name for name in ENGINES if has_simd or name != "simd"]
 
 
 @functools.lru_cache(maxsize=64)

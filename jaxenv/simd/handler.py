@@ -54,6 +54,8 @@ class _Mover:
 
     def text(self) -> str:
         code, tile, rows = self._code, self._tile, []
+        if tile == 1:
+            self._move_scalars_at_once()
         for lane in range(self._width):
             env = code.add(f"add i64 %first, {lane}")
             env = code.add(f"call i64 @llvm.umin.i64(i64 {env}, i64 %last)")
@@ -61,9 +63,11 @@ class _Mover:
             rows.append(code.add(f"getelementptr {self._outer}, ptr %data, i64 {start}"))
         code.lines += [
             f"%final = sub i64 %words, {tile}",
+            "br label %rows",
+            "rows:",
             "br label %loop",
             "loop:",
-            "%count = phi i64 [0, %start], [%next, %loop]",
+            "%count = phi i64 [0, %rows], [%next, %loop]",
             "%word = call i64 @llvm.umin.i64(i64 %count, i64 %final)",  # the last tile overlaps
         ]
         outer = [code.add(f"getelementptr {self._outer}, ptr {row}, i64 %word") for row in rows]
@@ -80,23 +84,45 @@ class _Mover:
             ]
         )
 
+    def _move_scalars_at_once(self) -> None:
+        """A whole block of them lies in a buffer as it does in the lanes."""
+        code, kind = self._code, f"<{self._width} x {self._outer}>"
+        end = code.add(f"add i64 %first, {self._width - 1}")
+        tests = code.add(f"icmp ule i64 {end}, %last"), code.add("icmp eq i64 %words, 1")
+        is_whole = code.add(f"and i1 {tests[0]}, {tests[1]}")
+        code.lines += [f"br i1 {is_whole}, label %whole, label %apart", "whole:"]
+        place = code.add(f"getelementptr {self._outer}, ptr %data, i64 %first")
+        if self._is_input:
+            self._store_lanes(code.add(f"load {kind}, ptr {place}, align 1"), "%lanes")
+        else:
+            code.lines.append(f"store {kind} {self._load_lanes('%lanes')}, ptr {place}, align 1")
+        code.lines += ["ret void", "apart:"]
+
+    def _store_lanes(self, value: str, place: str) -> None:
+        code, width = self._code, self._width
+        if self._is_flag:
+            value = code.add(f"icmp ne <{width} x i8> {value}, zeroinitializer")
+            value = code.add(f"sext <{width} x i1> {value} to <{width} x i32>")
+        code.lines.append(f"store <{width} x {self._inner}> {value}, ptr {place}, align 1")
+
+    def _load_lanes(self, place: str) -> str:
+        code, width = self._code, self._width
+        value = code.add(f"load <{width} x {self._inner}>, ptr {place}, align 1")
+        if self._is_flag:
+            value = code.add(f"icmp slt <{width} x i32> {value}, zeroinitializer")
+            value = code.add(f"zext <{width} x i1> {value} to <{width} x i8>")
+        return value
+
     def _take(self, outer: list[str], inner: list[str]) -> None:
-        code, tile, width = self._code, self._tile, self._width
+        code, tile = self._code, self._tile
         pieces = [code.add(f"load <{tile} x {self._outer}>, ptr {x}, align 1") for x in outer]
         vectors = [self._joined(pieces[i::tile], tile) for i in range(tile)]
         for place, value in zip(inner, self._transposed(vectors), strict=True):
-            if self._is_flag:
-                value = code.add(f"icmp ne <{width} x i8> {value}, zeroinitializer")
-                value = code.add(f"sext <{width} x i1> {value} to <{width} x i32>")
-            code.lines.append(f"store <{width} x {self._inner}> {value}, ptr {place}, align 1")
+            self._store_lanes(value, place)
 
     def _give(self, outer: list[str], inner: list[str]) -> None:
         code, tile, width = self._code, self._tile, self._width
-        vectors = [code.add(f"load <{width} x {self._inner}>, ptr {x}, align 1") for x in inner]
-        if self._is_flag:
-            flags = code.add(f"icmp slt <{width} x i32> {vectors[0]}, zeroinitializer")
-            vectors = [code.add(f"zext <{width} x i1> {flags} to <{width} x i8>")]
-        vectors = self._transposed(vectors)
+        vectors = self._transposed([self._load_lanes(place) for place in inner])
         for lane, place in enumerate(outer):
             order = lane - lane % tile + np.arange(tile)
             piece = self._shuffled(vectors[lane % tile], "poison", width, order)

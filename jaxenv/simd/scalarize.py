@@ -292,16 +292,13 @@ def _random(method: str, ranks: Sequence[int], *names: str) -> Rule:
     return rule
 
 
-_SCATTERS = (
-    "scatter",
-    *(f"scatter{x}{op}" for x in "-_" for op in ("add", "sub", "mul", "min", "max")),
-)
+_SCATTERS = ("scatter", *(f"scatter-{op}" for op in ("add", "sub", "mul", "min", "max")))
 _RULES: dict[str, Rule] = {
     **arithmetic.RULES,
     **reductions.RULES,
     **shapes.RULES,
     **dict.fromkeys(("jit", "remat2"), _call("jaxpr")),
-    **dict.fromkeys(("closed_call", "custom_jvp_call", "custom_vjp_call"), _call("call_jaxpr")),
+    **dict.fromkeys(("custom_jvp_call", "custom_vjp_call"), _call("call_jaxpr")),
     **dict.fromkeys(_SCATTERS, _scatter),
     "cond": _cond,
     "custom_vmap_call": _call("call"),

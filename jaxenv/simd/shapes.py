@@ -94,7 +94,7 @@ _REARRANGING: dict[str, Callable[..., Any]] = {
     "unstack": _unstacked,
 }
 _IDENTITIES = (
-    *("copy", "copy_p", "device_put", "name", "optimization_barrier", "pvary", "random_clone"),
+    *("copy", "device_put", "name", "optimization_barrier", "pvary", "random_clone"),
     *("random_unwrap", "stop_gradient"),
 )
 RULES: dict[str, Rule] = {

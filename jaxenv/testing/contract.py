@@ -19,6 +19,7 @@ from jaxenv.core.registry import make
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import is_key, structure
+from jaxenv.physics.choice import usual_engines
 from jaxenv.physics.engine import ALL_ENGINES, ENGINES
 from jaxenv.physics.names import check_names
 from jaxenv.testing.bench import (
@@ -41,7 +42,7 @@ _SOME = np.arange(NUM_ENVS) % 3 == 0
 def check_task(
     task: str | Task | Env,
     *,
-    engines: Sequence[str] = ENGINES,
+    engines: Sequence[str] | None = None,
     tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> None:
@@ -49,12 +50,16 @@ def check_task(
 
     Args:
         task: a registered name, a `Task`, or an env.
-        engines: the engines to check. "mjx" adds a minute or so of compiling.
+        engines: the engines to check; by default "mujoco", "mjx", and on a CPU "simd" if it can run
+            the model. "mjx" adds a minute or so of compiling.
         tolerance: how far the engines may differ after 5 steps from the same starts, in positions
             (m or rad) and return, relative to values beyond 1. Nine envs in ten must keep it,
             since a contact that one engine just makes and the other just misses parts them.
         seed: decides the starts and the actions.
     """
+    if engines is None:
+        task = task if isinstance(task, Env) else make(task, engine="mujoco")
+        engines = usual_engines(task._layers.engine.scene)
     if isinstance(engines, str) or not engines:
         raise ValueError(f"engines must be a sequence of names such as {ENGINES}.")
     check_names("engine", engines, ALL_ENGINES)
