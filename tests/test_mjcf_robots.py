@@ -65,7 +65,7 @@ def test_a_range_holds_only_where_the_joint_is_limited():
 @pytest.mark.usefixtures("quick_compiles")
 def test_the_barkour_gets_the_joystick_task_and_its_preset():
     task = runpy.run_path(str(EXAMPLE))["JOYSTICK"]
-    assert preset("ppo", task.name) == preset("ppo", "go2-joystick")
+    assert preset("ppo", task.name) == preset("ppo", "any-joystick") != preset("ppo", "any")
     jaxenv.testing.check_task(task, engines=["mujoco"])
 
 

@@ -72,6 +72,12 @@ def test_task_fields_under_nested_vmap_need_no_new_kernel():
     assert len(plan._calls) == kernels
 
 
+def test_a_users_strict_promotion_does_not_reach_the_physics():
+    env = jaxenv.make(Puck())
+    with jax.numpy_rank_promotion("raise"):
+        assert not env.step(env.reset(jax.random.key(0)), np.ones(1)).diverged
+
+
 class Asking(Puck):
     def observe(self, now, key):
         x = now.joint_pos("x")

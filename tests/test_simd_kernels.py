@@ -186,10 +186,13 @@ def test_a_kernel_takes_closures_and_has_derivatives():
 
 def test_a_kernel_runs_within_a_checked_shard_map():
     mesh, rows_of = jax.make_mesh((1,), ("envs",)), jax.P("envs")
-    inner = jax.vmap(simd.kernel(lambda x, y: jnp.sin(x) + y), (0, None))
+    inner = jax.vmap(
+        simd.kernel(lambda x, y: lax.fori_loop(0, 2, lambda _, z: z + jnp.sin(x[0]) / 2, y)),
+        (0, None),
+    )
     sharded = jax.shard_map(inner, mesh=mesh, in_specs=(rows_of, jax.P()), out_specs=rows_of)
     points = jax.device_put(POINTS, jax.NamedSharding(mesh, rows_of))
-    np.testing.assert_allclose(jax.jit(sharded)(points, 2.0), np.sin(POINTS) + 2, atol=1e-6)
+    np.testing.assert_allclose(jax.jit(sharded)(points, 2.0), np.sin(POINTS[:, 0]) + 2, atol=1e-6)
 
 
 def test_only_a_relaxed_function_forgets_a_nan():
@@ -223,6 +226,13 @@ def test_an_obstacle_is_named_and_xla_can_run_around_the_kernels_within(cause):
     around = jax.jit(jax.vmap(simd.kernel(function, or_xla=True)))
     np.testing.assert_allclose(around(POINTS[:2]), jax.vmap(function)(POINTS[:2]), rtol=1e-6)
     assert "custom_call @simd_" in around.lower(POINTS[:2]).as_text()
+
+
+def test_a_rule_that_goes_wrong_is_an_obstacle_and_no_overrun(monkeypatch):
+    monkeypatch.setitem(scalarize._RULES, "neg", lambda graph, x: np.stack([x, x]))
+    monkeypatch.setitem(scalarize._RULES, "abs", lambda graph, x, new_parameter: x)
+    assert simd.obstacle(jnp.negative, 1.0) == "this use of the operation neg"
+    assert simd.obstacle(jnp.abs, 1.0) == "this use of the operation abs"
 
 
 def test_a_long_function_is_refused(monkeypatch):

@@ -80,6 +80,7 @@ CASES = {
         lambda x: (
             *(x * 0, x * 1, x * -1, x + 0, 0 - x, x - x, x / 1, 0 / x, x**2.0, x**0.0, x**-3),
             *(jnp.minimum(x, jnp.inf), jnp.maximum(0, x), x < jnp.inf, jnp.minimum(x, jnp.nan)),
+            1 / (0 - x),
             x + jnp.sin(2.0) * jnp.exp(0.5) + jnp.int32(-7) // 2 + lax.div(-7, 2) + lax.rem(-7, 2),
         ),
         [(floats,)],
@@ -135,7 +136,7 @@ CASES = {
             lax.reshape(x, (6, 2), dimensions=(1, 0)),
             jnp.broadcast_to(x[:, None], (3, 2, 4)) + jnp.arange(4) + jnp.eye(2, 4),
             lax.optimization_barrier((x[0], x[1])),
-            x[:0].sum(0),
+            *(x[:0].sum(0), x[:0].max(initial=0.0), x[:0].astype(int).min(initial=7)),
         ),
         [(floats, 3, 4)],
     ),
@@ -179,10 +180,12 @@ CASES = {
     "random": (
         lambda key, i: (
             *(jax.random.uniform(key[0], (3,)), jax.random.randint(key[1], (2,), -3, 9)),
-            *(jax.random.normal(key[0], (5,)), jax.random.bernoulli(key[i % 3], 0.3)),
+            *(lax.erf(jax.random.normal(key[0], (5,))), jax.random.bernoulli(key[i % 3], 0.3)),
             jax.random.key_data(jax.random.fold_in(jax.random.key(i), i)),
             jax.random.key_data(jax.vmap(jax.random.split)(key).reshape(6)[::-1]),
             jax.random.permutation(jax.random.wrap_key_data(jax.random.key_data(key[2])), 6),
+            *(key[0] == key[i % 3], key != key[i % 3]),
+            jax.random.key_data(jnp.where(jnp.arange(2) == i % 2, key[:2], key[1:])),
             jax.random.bits(jnp.where(i > 0, key[0], jax.random.key(4)), (3,), np.uint8),
         ),
         [(keys, 3), (indices,)],

@@ -174,6 +174,7 @@ def test_every_listed_sensor_is_among_those_compared():
     assert {support.word(mujoco.mjtSensor(x)) for x in used} == listed
 
 
+LINK = '<body pos=".3 0 0"><joint type="ball"/><geom size=".1" contype="0" conaffinity="0"/>'
 CAN = '<geom name="can" type="cylinder" size=".1 .1" pos="1 0 0" contype="0" conaffinity="0"/>'
 REFUSED = {
     "no actearly on any actuator (actuator 1)": arm(
@@ -189,6 +190,18 @@ REFUSED = {
     "no polynomial damping on any tendon (t)": arm(
         f"""<tendon>{STRING.format('damping="1 2"', "")}</tendon>"""
     ),
+    "no joint at both its limits at once (a)": arm(joint='range="-1 1" margin=".05"'),
+    "no actuatorgravcomp without": arm(body='gravcomp="1"', joint='actuatorgravcomp="true"'),
+    "no damped refsite": arm(
+        '<option integrator="implicitfast"/>'
+        '<actuator><position site="wrist" refsite="skin" kv="1"/></actuator>',
+        world=FREE.format(1, "0 0 0", PAD.format("", "")),
+    ),
+    "for geoms that no joint parts": arm(
+        '<contact><pair geom1="floor" geom2="post"/></contact>'
+        '<sensor><contact geom1="post"/></sensor>'
+    ),
+    "a model that can move": '<worldbody><geom size="1"/></worldbody>',
     "no fluidshape": arm('<option density="1"/>', geom='fluidshape="ellipsoid"'),
     "no integrator discrete": arm('<option integrator="discrete"/>'),
     "no flag diagexact": arm('<option><flag diagexact="enable"/></option>'),
@@ -234,10 +247,11 @@ def test_a_field_that_is_not_listed_is_refused_unless_it_has_its_default(monkeyp
     [
         (pile(*['type="box"'] * 3), "simd"),
         (pile(*['type="box"'] * 8), "mujoco"),
+        (f"<worldbody>{LINK * 13}{'</body>' * 13}</worldbody>", "mujoco"),
         (pile('type="box"', option='iterations="2"'), "mujoco"),
         (arm('<custom><numeric name="mjx_approximate_contacts" data="1"/></custom>'), "mujoco"),
     ],
-    ids=["small", "large", "capped", "approximate"],
+    ids=["small", "large", "long", "capped", "approximate"],
 )
 def test_auto_takes_simd_where_it_is_both_right_and_faster(xml, engine):
     assert make_engine("auto", scene_of(xml), 1).name == engine

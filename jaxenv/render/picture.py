@@ -72,7 +72,7 @@ def picture(
         # Relative to the camera, float32 is enough however far the robot has run.
         geoms = jax.tree.map(jnp.float32, geoms.replace(pos=geoms.pos - lens.pos))
         samples = 2 if look.antialias and look.mode == "rgb" else 1
-        by_tiles &= len(geoms.types) <= _MOST_GEOMS_BY_TILES
+        by_tiles &= 0 < len(geoms.types) <= _MOST_GEOMS_BY_TILES
         film = _Film(look.width * samples, look.height * samples, lens, by_tiles)
         caster, paints = Caster(model, geoms, by_tiles), _packed(list(geoms.rgb.T))
         is_ground = np.isin(geoms.types, (PLANE, HEIGHTFIELD))

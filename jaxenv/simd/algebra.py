@@ -55,7 +55,7 @@ class Algebra(Graph):
                 return self.constant(_FOLDS[op](x.value, y.value), dtype)
             if op in _COMMUTING:
                 x, y = y, x
-            elif op == "sub" and x.value == 0:
+            elif op == "sub" and x.value == 0 and self.is_relaxed:
                 return self.unary("neg", y)
         if y.value is not None and (simple := self._with_constant(op, x, y)):
             return simple

@@ -181,3 +181,20 @@ RULES: dict[str, Rule] = {
     "select_n": _selected,
     "threefry2x32": _threefry,
 }
+
+
+def _compared_keys(op: str, join: str) -> Rule:
+    def rule(graph: Algebra, x: Value, y: Value) -> np.ndarray:
+        words = RULES[op](graph, x, y)
+        return RULES[join](graph, words[..., 0], words[..., 1])
+
+    return rule
+
+
+ON_KEYS: dict[str, Rule] = {
+    "eq": _compared_keys("eq", "and"),
+    "ne": _compared_keys("ne", "or"),
+    "select_n": lambda graph, which, *keys: _selected(
+        graph, as_nodes(graph, which)[..., None], *keys
+    ),
+}

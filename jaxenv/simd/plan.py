@@ -52,6 +52,9 @@ class Plan:
 
     def _compiled(self) -> bytes:
         program = scalarize(self.jaxpr)
+        for array, aval in zip(program.outputs, self.jaxpr.out_avals, strict=True):
+            if any(node.dtype != aval.dtype for node in array.flat):
+                raise UnsupportedError(f"this way to a result of type {aval.dtype}")
         # An array that is passed through, or returned twice, is not moved through the lanes again.
         keys = [(x.shape, *x.flat) for x in (*program.inputs, *program.outputs)]
         firsts, count = {key: i for i, key in reversed(list(enumerate(keys)))}, len(program.inputs)

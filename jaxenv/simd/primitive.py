@@ -32,10 +32,14 @@ def call_kernel(plan: Plan, operands: Sequence[jax.Array]) -> list[jax.Array]:
 
 
 @_kernel.def_abstract_eval
-def _result_types(*_: Any, plan: Plan, batch: _Batch) -> list[Any]:
+def _result_types(*operands: Any, plan: Plan, batch: _Batch) -> list[Any]:
     avals = plan.jaxpr.out_avals
     for size, mesh_axis in zip(batch.shape[::-1], batch.mesh_axes[::-1], strict=True):
         avals = [unmapped_aval(size, 0, aval, mesh_axis) for aval in avals]
+    if varying := frozenset().union(*(x.manual_axis_type.varying for x in operands)):
+        kind = jax.sharding.ManualAxisType(varying=varying)
+        sharding = jax.NamedSharding(jax.sharding.get_abstract_mesh(), jax.P())
+        avals = [aval.update(sharding=sharding, manual_axis_type=kind) for aval in avals]
     return avals
 
 
@@ -107,6 +111,15 @@ def _custom_call(*operands: jax.Array, plan: Plan, batch: _Batch) -> list[jax.Ar
     ]
 
 
+def _on_a_cpu(context: Any, *operands: Any, **params: Any) -> Any:
+    alike = jax.sharding.ManualAxisType()  # as the jaxpr was traced, on every device of a shard_map
+    types = {
+        name: [aval.update(manual_axis_type=alike) for aval in getattr(context, name)]
+        for name in ("avals_in", "avals_out")
+    }
+    return mlir.lower_fun(_custom_call)(context.replace(**types), *operands, **params)
+
+
 def _elsewhere(context: Any, *_: Any, **params: Any) -> Any:
     raise ValueError(
         "A simd kernel runs on a CPU, and this program is for a GPU or TPU. "
@@ -116,5 +129,5 @@ def _elsewhere(context: Any, *_: Any, **params: Any) -> Any:
 
 batching.fancy_primitive_batchers[_kernel] = _widened
 ad.primitive_jvps[_kernel] = _derivative
-mlir.register_lowering(_kernel, mlir.lower_fun(_custom_call), platform="cpu")
+mlir.register_lowering(_kernel, _on_a_cpu, platform="cpu")
 mlir.register_lowering(_kernel, _elsewhere)

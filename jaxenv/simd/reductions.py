@@ -35,10 +35,18 @@ def _along(
     return results.reshape((*shape, *count))
 
 
-def _reduction(op: str, start: int | None = None) -> Rule:
+def _identity(op: str, dtype: np.dtype) -> Any:
+    if op not in ("min", "max"):
+        return np.asarray({"and": -1, "mul": 1}.get(op, 0)).astype(dtype)
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
+    return op == "min" if dtype == BOOL else np.inf if op == "min" else -np.inf
+
+
+def _reduction(op: str) -> Rule:
     def rule(graph: Algebra, x: Value, *, axes: Sequence[int], out: Any, **_: Any) -> np.ndarray:
         def reduced(line: list[Node]) -> Node:
-            line = line or [graph.constant(np.asarray(start).astype(out.dtype), out.dtype)]
+            line = line or [graph.constant(_identity(op, out.dtype), out.dtype)]
             return functools.reduce(_combine(graph, op), line)
 
         return _along(reduced, as_nodes(graph, x), axes)
@@ -156,13 +164,13 @@ RULES: dict[str, Rule] = {
     "cumprod": _cumulative("mul"),
     "cumsum": _cumulative("add"),
     "dot_general": _dot,
-    "reduce_and": _reduction("and", -1),
+    "reduce_and": _reduction("and"),
     "reduce_max": _reduction("max"),
     "reduce_min": _reduction("min"),
-    "reduce_or": _reduction("or", 0),
-    "reduce_prod": _reduction("mul", 1),
-    "reduce_sum": _reduction("add", 0),
-    "reduce_xor": _reduction("xor", 0),
+    "reduce_or": _reduction("or"),
+    "reduce_prod": _reduction("mul"),
+    "reduce_sum": _reduction("add"),
+    "reduce_xor": _reduction("xor"),
     "sort": _sorted,
     "top_k": _top_k,
 }

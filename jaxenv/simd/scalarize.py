@@ -64,16 +64,30 @@ def _run(graph: Algebra, closed: Any, *operands: Value) -> list[Value]:
         return values[var] if var in values else constant_of(known[var], var.aval)
 
     for eqn in _needed(jaxpr):
-        name, params = operation_of(eqn)
-        if name not in _RULES:
-            raise UnsupportedError(f"the operation {name}")
-        if name in reductions.RULES:
-            params = params | {"out": eqn.outvars[0].aval}
-        results = _RULES[name](graph, *map(value_of, eqn.invars), **params)
-        values.update(
-            zip(eqn.outvars, results if type(results) is list else [results], strict=True)
-        )
+        results = _applied(graph, eqn, [value_of(var) for var in eqn.invars])
+        values.update(zip(eqn.outvars, results, strict=True))
     return [value_of(var) for var in jaxpr.outvars]
+
+
+def _applied(graph: Algebra, eqn: Any, operands: list[Value]) -> list[Value]:
+    name, params = operation_of(eqn)
+    if name not in _RULES:
+        raise UnsupportedError(f"the operation {name}")
+    if name in reductions.RULES:
+        params = params | {"out": eqn.outvars[0].aval}
+    is_on_keys = name in arithmetic.ON_KEYS and is_key(eqn.invars[-1].aval)
+    try:
+        results = (arithmetic.ON_KEYS if is_on_keys else _RULES)[name](graph, *operands, **params)
+    except UnsupportedError:
+        raise
+    except (TypeError, ValueError, LookupError) as error:  # such as a later JAX's new parameter
+        raise UnsupportedError(f"this use of the operation {name}") from error
+    results = results if type(results) is list else [results]
+    # A result of another size would be written past the end of XLA's buffer.
+    for var, result in zip(eqn.outvars, results, strict=True):
+        if result.shape != var.aval.shape + (2,) * is_key(var.aval):
+            raise UnsupportedError(f"this use of the operation {name}")
+    return results
 
 
 def operation_of(eqn: Any) -> tuple[str, dict[str, Any]]:

@@ -6,7 +6,6 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import jaxpr_as_fun
 
 from jaxenv.simd.graph import UnsupportedError
 from jaxenv.simd.native import Target
@@ -38,7 +37,7 @@ def kernel(function: Function, *, or_xla: bool = False, target: Target | None = 
         traced = _Traced(function, args)
         plan = Plan(traced.jaxpr, or_xla, target or Target.host())
         if traced.jaxpr.effects and not plan.call:
-            return traced.rebuild(jaxpr_as_fun(traced.jaxpr)(*traced.operands))
+            return function(*args)
         return traced.rebuild(call_kernel(plan, traced.operands))
 
     return cast(Function, jax.jit(call))
@@ -77,7 +76,9 @@ class _Traced:
             results, self._wrap = _unwrapped([jnp.asarray(x) for x in results])
             return results
 
-        self.jaxpr: Any = jax.make_jaxpr(flat)(*operands)
+        # Within `shard_map`, which operands vary between devices is left out of the kernel.
+        types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in operands]
+        self.jaxpr: Any = jax.make_jaxpr(flat)(*types)
         self.operands = operands
         if held := [x for x in self.jaxpr.consts if isinstance(x, jax.core.Tracer)]:
             jaxpr, (words, wrap_held) = self.jaxpr, _unwrapped(held)

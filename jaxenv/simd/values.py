@@ -46,7 +46,8 @@ def checked_dtype(dtype: Any) -> np.dtype:
 
 
 def is_key(array: Any) -> bool:
-    return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    is_plain = isinstance(array.dtype, np.dtype)  # the quick answer, for most
+    return not is_plain and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
 def check_size(count: int, what: str = "an array of {:,} values") -> None:

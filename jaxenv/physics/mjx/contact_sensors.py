@@ -13,9 +13,9 @@ from jaxenv.physics.mjx.collision import Collision, Contact
 from jaxenv.physics.mjx.compat import mjx, ray_geom, sensor_contact
 from jaxenv.physics.mjx.geometry import dot, frame_of
 from jaxenv.physics.mjx.loops import Loops, Rows, row
-from jaxenv.physics.mjx.pairs import Group
+from jaxenv.physics.mjx.pairs import Group, watched
 
-_SENSOR, _GEOM = mujoco.mjtSensor, mujoco.mjtObj.mjOBJ_GEOM
+_SENSOR = mujoco.mjtSensor
 
 
 class Loaded(NamedTuple):
@@ -45,7 +45,8 @@ class ContactSensors:
         nominal, values, sensors = self._nominal, data.sensordata, self._counts
         if sensors.size:
             counts = [
-                self._collision.counts(model, data, x, self._counted(x)) for x in self._groups
+                self._collision.counts(model, data, x, watched(nominal, x.geoms)[:, sensors])
+                for x in self._groups
             ]
             values = values.at[nominal.sensor_adr[sensors]].set(sum(counts))
         if self._of_places.any():
@@ -72,18 +73,6 @@ class ContactSensors:
             forces = [_padded(handover.used_part(Rows(x.forces, x.contacts.used))) for x in loads]
             values = _by_mjx(model, data, values, self._of_forces, jnp.vstack(forces))
         return values
-
-    def _counted(self, group: Group) -> np.ndarray:
-        """(pairs, sensors) whether a sensor counts a pair's contacts."""
-        nominal, sensors = self._nominal, self._counts
-        first, second = (
-            (kinds[sensors] != _GEOM) | (ids[sensors] == group.geoms[..., None])
-            for kinds, ids in (
-                (nominal.sensor_objtype, nominal.sensor_objid),
-                (nominal.sensor_reftype, nominal.sensor_refid),
-            )
-        )
-        return (first & second[:, ::-1]).any(axis=1)
 
     def _added(
         self, model: mjx.Model, data: mjx.Data, load: Loaded, total: tuple[jax.Array, jax.Array]

@@ -5,7 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from jaxenv.physics.engine import ModelParams, full_precision
+from jaxenv.physics.engine import ModelParams
 from jaxenv.physics.mjx import handover, solver
 from jaxenv.physics.mjx.collision import Collision
 from jaxenv.physics.mjx.compat import mjx, tendon_bias
@@ -15,7 +15,7 @@ from jaxenv.physics.mjx.derivatives import reversible
 from jaxenv.physics.mjx.equalities import with_drift
 from jaxenv.physics.mjx.integrators import advance
 from jaxenv.physics.mjx.model import solver_model
-from jaxenv.physics.mjx.reader import MjxReader, integrated
+from jaxenv.physics.mjx.reader import MjxReader, integrated, tracing
 from jaxenv.physics.mjx.support import obstacles
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
@@ -49,7 +49,7 @@ class MjxEngine(MjxReader):
     def working_bytes(self) -> tuple[int, int]:
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self._nominal.data)), 0
 
-    @full_precision()
+    @tracing()
     def _trace_step(self, physics: Physics, ctrl: jax.Array, params: ModelParams) -> Physics:
         model, blank = self._build(params)
         forward = functools.partial(self._forward, model)

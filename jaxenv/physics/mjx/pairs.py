@@ -35,6 +35,18 @@ def margins(
     return np.where(explicit < 0, getattr(model, f"geom_{kind}")[geoms].sum(axis=1), own)
 
 
+def watched(model: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
+    """(pairs, nsensor) whether a contact sensor would match a pair of `geoms` (pairs, 2)."""
+    first, second = (
+        (kinds != mujoco.mjtObj.mjOBJ_GEOM.value) | (ids == geoms[..., None])
+        for kinds, ids in (
+            (model.sensor_objtype, model.sensor_objid),
+            (model.sensor_reftype, model.sensor_refid),
+        )
+    )
+    return (first & second[:, ::-1]).any(axis=1)
+
+
 def groups(model: mujoco.MjModel, by_branch: bool) -> list[Group]:
     """One for each condim; or one for each branch of the tree too, so that rows are short."""
     pairs, moves = geom_pairs(model), subtrees(model)[model.dof_bodyid].T > 0

@@ -1,8 +1,10 @@
 """What the engines in JAX share: poses and the readings of position and velocity."""
 
 import abc
+import contextlib
 import copy
 import functools
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import jax
@@ -21,6 +23,13 @@ from jaxenv.physics.mjx.tree import Tree
 from jaxenv.physics.poses import Poses, pose_shapes
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import INTEGRATED, Physics
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[None]:
+    """A user's strict settings are for their own code."""
+    with full_precision(), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
 
 
 def integrated(source: Physics | mjx.Data) -> dict[str, Any]:
@@ -62,14 +71,14 @@ class MjxReader(Engine):
     def read(self, physics: Physics, params: ModelParams, where: jax.Array) -> Physics:
         return self._read(physics, params)
 
-    @full_precision()
+    @tracing()
     def locate(self, qpos: jax.Array) -> Poses:
         model, data = self._build({})
         data = mjx.camlight(model, self._positions(model, data.replace(qpos=qpos)))
         shapes = pose_shapes(self.scene.model)
         return Poses(**{name: getattr(data, name).reshape(shape) for name, shape in shapes.items()})
 
-    @full_precision()
+    @tracing()
     def _trace_read(self, physics: Physics, params: ModelParams) -> Physics:
         return self._with_readings(
             physics.replace(sensordata=jnp.zeros_like(physics.sensordata)), params

@@ -86,7 +86,9 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
             first, second = total
             low, high = jnp.where(first <= 0, at, low), jnp.where(first >= 0, at, high)
             root = at - first / jnp.where(second > 0, second, 1)
-            root = jnp.where((low <= root) & (root <= high), root, (low + high) / 2)
+            # XLA may round a slope near zero to either side in its two uses, so `high` can be inf.
+            middle = jnp.where(high < jnp.inf, (low + high) / 2, at)
+            root = jnp.where((low <= root) & (root <= high), root, middle)
             is_done = ~(jnp.abs(first) > _FLAT * gain) | (jnp.abs(root - at) <= _STILL * at)
             return _Bracket(root, low, high, is_done)
 

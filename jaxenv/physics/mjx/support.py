@@ -23,6 +23,7 @@ _REMOVE = "Remove that from the model"
 _APPROXIMATE = "mjx_approximate_contacts"
 _LISTS = {"body": "bodies", "equality": "equalities"}
 _MOST_ON_SIMD = {"degrees of freedom": ("nv", 80), "bodies": ("nbody", 100)}
+_MOST_COUPLED_ON_SIMD = 56
 # Up to these `simd` has been found faster than `mujoco`, whose cost grows more slowly with them.
 _MOST_COUPLED_DOFS, _MOST_PAIRS = 36, 1000
 _LEAST_ITERATIONS = 10  # with fewer, each engine's solver stops at a place of its own
@@ -30,9 +31,11 @@ _LEAST_ITERATIONS = 10  # with fewer, each engine's solver stops at a place of i
 
 def obstacles(spec: mujoco.MjSpec, model: mujoco.MjModel, engine: str) -> list[tuple[str, str]]:
     """What keeps "mjx" or "simd" from simulating the compiled `spec` as MuJoCo would."""
+    if not model.nv:
+        return [("It needs a model that can move", "Add a joint")]
     model = solver_model(model)
     found = [*_fields(spec), *_options(model), *_types(model), *_forces(model), *_sensors(model)]
-    found += _collisions(model)
+    found += [*_limits(model), *_collisions(model)]
     return [*found, *_beyond_simd(model)] if engine == "simd" else found
 
 
@@ -45,9 +48,14 @@ def against_simd(model: mujoco.MjModel) -> Remarks:
         yield f"The solver is capped at {count} iterations", "Let it converge, or ask for simd"
     if (count := len(pairs.geom_pairs(model))) > _MOST_PAIRS:
         yield f"Every step tests all {count:,} pairs of geoms", "Let fewer collide"
-    sizes = [len(group.dofs) for group in pairs.groups(model, by_branch=True)]
-    if (count := max(sizes, default=0)) > _MOST_COUPLED_DOFS:
-        yield f"Contacts can couple {count} degrees of freedom", "Let fewer bodies collide"
+    if (count := _coupled_dofs(model)) > _MOST_COUPLED_DOFS:
+        yield f"A chain or contacts couple {count} degrees of freedom", "Use fewer, or ask for simd"
+
+
+def _coupled_dofs(model: mujoco.MjModel) -> int:
+    """The size of the largest block of the solver's matrix that has no zeros."""
+    depths = np.tril(are_in_line(model)).sum(axis=1)
+    return max([0, *depths, *(len(group.dofs) for group in pairs.groups(model, by_branch=True))])
 
 
 def word(constant: Any) -> str:
@@ -120,6 +128,9 @@ def _forces(model: mujoco.MjModel) -> Remarks:
                 f"It has no polynomial {what} on any {part} ({names})",
                 "Keep the first term alone",
             )
+    is_idle = not model.nu or model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_ACTUATION
+    if is_idle and model.jnt_actgravcomp.any():
+        yield "It has no actuatorgravcomp without actuation", _REMOVE
     has_fluid = model.opt.density > 0 or model.opt.viscosity > 0 or model.opt.wind.any()
     if has_fluid and model.geom_fluid[:, 0].any():
         yield (
@@ -134,6 +145,17 @@ def _forces(model: mujoco.MjModel) -> Remarks:
         )
     if model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
         yield from _under_implicitfast(model, has_fluid)
+
+
+def _limits(model: mujoco.MjModel) -> Remarks:
+    for part, prefix in (("joint", "jnt"), ("tendon", "tendon")):
+        is_limited, margin, ends = (
+            getattr(model, f"{prefix}_{x}") for x in ("limited", "margin", "range")
+        )
+        is_wrong = is_limited.astype(bool) & (2 * margin > ends[:, 1] - ends[:, 0])
+        if is_wrong.any():
+            names = names_of(model, part, is_wrong)
+            yield f"It has no {part} at both its limits at once ({names})", "Use a smaller margin"
 
 
 def _spans_branches(model: mujoco.MjModel) -> np.ndarray:
@@ -151,6 +173,12 @@ def _under_implicitfast(model: mujoco.MjModel, has_fluid: bool) -> Remarks:
     if (is_wrong := _spans_branches(model) & (is_damped | (model.tendon_damping > 0))).any():
         names = names_of(model, "tendon", is_wrong)
         yield f"It has no damped tendon between branches under implicitfast ({names})", euler
+    below = subtrees(model)
+    for i in np.flatnonzero(is_damper & (model.actuator_trntype == mujoco.mjtTrn.mjTRN_SITE.value)):
+        first, second = model.body_weldid[model.site_bodyid[model.actuator_trnid[i]]]
+        if model.actuator_trnid[i, 1] >= 0 and not below[first, second] + below[second, first]:
+            name = names_of(model, "actuator", np.arange(len(is_damper)) == i)
+            yield f"It has no damped refsite on another branch under implicitfast ({name})", euler
     if has_fluid:
         yield "It has no fluid forces under implicitfast", euler
     if (is_muscle := model.actuator_gaintype == mujoco.mjtGain.mjGAIN_MUSCLE.value).any():
@@ -158,7 +186,6 @@ def _under_implicitfast(model: mujoco.MjModel, has_fluid: bool) -> Remarks:
             f"It has no muscles under implicitfast ({names_of(model, 'actuator', is_muscle)})",
             euler,
         )
-    below = subtrees(model)
     is_lone = np.isin(range(model.nbody), model.jnt_bodyid[model.jnt_type == FREE])
     is_lone &= below @ model.body_dofnum == 6
     is_round = np.ptp(model.body_inertia, axis=1) <= 1e-9 * model.body_inertia[:, 0]
@@ -200,6 +227,12 @@ def _sensors(model: mujoco.MjModel) -> Remarks:
     )
     is_unsorted = (reduce == 3) | ((reduce == 0) & (data != 1))
     yield from each(contact, is_unsorted, "with that reduce", "Choose mindist or maxforce")
+    geoms = pairs.geom_pairs(model)[:, :2]
+    welds = model.body_weldid[model.geom_bodyid[geoms]]
+    is_moved = subtrees(model)[model.dof_bodyid].any(axis=0)[welds].any(axis=1)
+    still = geoms[~is_moved | (welds[:, 0] == welds[:, 1])]
+    is_watching = pairs.watched(model, still).any(axis=0)
+    yield from each(contact, is_watching, "for geoms that no joint parts", "Name other geoms")
     yield from each(contact, has_gap, "among geoms with a gap", "Set gap to 0")
 
 
@@ -242,6 +275,12 @@ def _beyond_simd(model: mujoco.MjModel) -> Remarks:
     for what, (field, most) in _MOST_ON_SIMD.items():
         if (count := getattr(model, field)) > most:
             yield f"It takes up to {most} {what}, not {count}", other
+    if (count := _coupled_dofs(model)) > _MOST_COUPLED_ON_SIMD:
+        most = _MOST_COUPLED_ON_SIMD
+        yield (
+            f"It takes up to {most} degrees of freedom in a chain or in contact, not {count}",
+            other,
+        )
     if model.ncap:
         yield "It has no capstan friction", other
     if (model.sensor_type == _SENSOR.mjSENS_RANGEFINDER.value).any() and MESH in model.geom_type:
