@@ -29,7 +29,7 @@ def leg_extensions(roll: jax.Array, pitch: jax.Array) -> jax.Array:
     x, y, z = _HEADS.T
     y, z = y * jnp.cos(roll) - z * jnp.sin(roll), y * jnp.sin(roll) + z * jnp.cos(roll)
     x, z = x * jnp.cos(pitch) + z * jnp.sin(pitch), z * jnp.cos(pitch) - x * jnp.sin(pitch)
-    legs = jnp.column_stack([x, y, z + PLATE_HEIGHT]) - _FEET
+    legs = jnp.column_stack([x, y, z + PLATE_HEIGHT]) - _FEET.copy()
     return jnp.linalg.norm(legs, axis=-1) - _LENGTH
 
 

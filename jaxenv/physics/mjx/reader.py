@@ -48,8 +48,9 @@ class Nominal:
     def __init__(self, model: mujoco.MjModel, loops: Loops) -> None:
         self.source, bare = model, copy.copy(model)
         bare.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT  # they are found here
+        options = {"impl": "jax", "device": jax.local_devices()[0]}  # MJX would take process 0's
         with jax.ensure_compile_time_eval():
-            both = mjx.put_model(bare, impl="jax"), mjx.make_data(bare, impl="jax")
+            both = mjx.put_model(bare, **options), mjx.make_data(bare, **options)
         self.model, self.data = jax.tree.map(np.asarray, both)
         self.kinematics, self.tree = Kinematics(model, loops), Tree(model)
         self.mass_constants = MassConstants(model, loops)

@@ -149,7 +149,7 @@ class Reorient(RobotTask):
             "joint_velocities": now.joint_vel(names),
             "last_action": now.buffers.last_action,
             "fingertips": (now["fingertips"] - place).ravel(),
-            "cube_position": place - _HOME,
+            "cube_position": place - _HOME.copy(),
             "cube_axes": frames.rotated(jnp.eye(3)[:2], quat).ravel(),
             "cube_velocity": jnp.hstack([velocity, frames.rotated(spin, quat)]),
             "to_goal": jnp.where(turn[0] < 0, -turn, turn),
@@ -172,4 +172,4 @@ def _angle(now: View, goal: jax.Array) -> jax.Array:
 
 
 def _distance(now: View) -> jax.Array:
-    return jnp.linalg.norm(now.joint_pos("cube")[:3] - _HOME)
+    return jnp.linalg.norm(now.joint_pos("cube")[:3] - _HOME.copy())
