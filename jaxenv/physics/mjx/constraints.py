@@ -1,5 +1,6 @@
 """The constraints of a state as the solver takes them: blocks of rows, each under one law."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -130,12 +131,36 @@ def contact_block(
             dampers = dampers.at[1:].set(
                 spring_and_impedance(model, pair.solreffriction, pair.solimp, depth)[1]
             )
-        reference = -dampers * dot(jacobian, qvel) - np.eye(condim)[0] * (
-            spring * impedance * depth
-        )
+        reference = -dampers * (jacobian @ qvel) - np.eye(condim)[0] * (spring * impedance * depth)
         return (), Constraint(jacobian, reference, law)
 
     return Block(Rows(loops.fold(constraint, (), contacts)[1], contacts.used), dofs, loops)
+
+
+def merged(blocks: Sequence[Block], nv: int) -> list[Block]:
+    """Wide blocks as one of single rows, but for ellipses. XLA is slow along axes of 3."""
+    parts = []
+    for block in blocks:
+        jacobian, reference, law = block.rows.items
+        if isinstance(law, Ellipse):
+            continue
+        if isinstance(law, Pyramid):  # a row for each edge
+            friction = np.array([1, -1])[:, None] * law.friction[:, None]
+            jacobian = jacobian[:, None, :1] + friction[..., None] * jacobian[:, None, 1:]
+            reference = reference[:, None, :1] + friction * reference[:, None, 1:]
+            law = Clipped(law.stiffness, *(jnp.full_like(law.stiffness, x) for x in (0, jnp.inf)))
+        if block.rows.used is not None:
+            law = law._replace(stiffness=jnp.where(block.rows.used, law.stiffness, 0))
+        jacobian = jacobian.reshape(reference.size, 1, -1)
+        if len(block.dofs) < nv:
+            jacobian = jnp.zeros((reference.size, 1, nv)).at[..., block.dofs].set(jacobian)
+        law = Clipped(*(jnp.repeat(x, reference.size // len(x)) for x in law))
+        parts.append(Constraint(jacobian, reference.reshape(-1, 1), law))
+    others = [block for block in blocks if isinstance(block.rows.items.law, Ellipse)]
+    if not parts:
+        return others
+    rows = Rows(jax.tree.map(lambda *x: jnp.concatenate(x), *parts), None)
+    return [Block(rows, np.arange(nv), WIDE), *others]
 
 
 def _signs(bodies: Any, owners: np.ndarray, ends: np.ndarray) -> Any:

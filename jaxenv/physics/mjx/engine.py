@@ -9,11 +9,12 @@ from jaxenv.physics.engine import ModelParams
 from jaxenv.physics.mjx import handover, solver
 from jaxenv.physics.mjx.collision import Collision
 from jaxenv.physics.mjx.compat import mjx, tendon_bias
-from jaxenv.physics.mjx.constraints import contact_block, joint_block
+from jaxenv.physics.mjx.constraints import contact_block, joint_block, merged
 from jaxenv.physics.mjx.contact_sensors import Loaded
 from jaxenv.physics.mjx.derivatives import reversible
 from jaxenv.physics.mjx.equalities import with_drift
 from jaxenv.physics.mjx.integrators import advance
+from jaxenv.physics.mjx.loops import WIDE
 from jaxenv.physics.mjx.model import solver_model
 from jaxenv.physics.mjx.reader import MjxReader, integrated, tracing
 from jaxenv.physics.mjx.support import obstacles
@@ -85,7 +86,8 @@ class MjxEngine(MjxReader):
                 contact_block(source, model, data, *both, loops)
                 for both in zip(groups, found, strict=True)
             ]
-            data = data.replace(qacc=solver.solve(model, data, [*joints, *contacts], loops))
+            blocks = merged([*joints, *contacts], source.nv) if loops is WIDE else joints + contacts
+            data = data.replace(qacc=solver.solve(model, data, blocks, loops))
         if not self.scene.is_force.any():
             return data
 

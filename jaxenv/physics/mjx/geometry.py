@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.physics.mjx.tree import summed
+
 APART = 1e6  # m; the distance of a contact that is not there
 TINY = 1e-15  # MuJoCo's mjMINVAL
 X, Y, Z = np.eye(3, dtype=int).tolist()
@@ -44,8 +46,10 @@ def points(
     return Points(dist, *(jnp.broadcast_to(x, (len(dist), 3)) for x in (pos, normal, tangent)))
 
 
+@jax.jit
 def dot(a: jax.Array, b: jax.Array) -> jax.Array:
-    return (a * b).sum(axis=-1)
+    terms = a * b
+    return summed(terms) if 0 < terms.shape[-1] <= 3 else terms.sum(axis=-1)
 
 
 @jax.jit

@@ -48,13 +48,11 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
         inertial = mass @ guess.qacc
         hessian, force, excesses = mass, smooth - inertial, []
         for block in blocks:
-            part = hessian[np.ix_(block.dofs, block.dofs)], force[block.dofs]
-            expand = functools.partial(_expanded, guess.qacc[block.dofs])
+            part = _part(hessian, block.dofs), _part(force, block.dofs)
+            expand = functools.partial(_expanded, _part(guess.qacc, block.dofs))
             part, excess = block.loops.fold(expand, part, block.rows)
-            hessian, force = (
-                _with_part(hessian, block.dofs, part[0]),
-                _with_part(force, block.dofs, part[1]),
-            )
+            hessian = _with_part(hessian, block.dofs, part[0])
+            force = _with_part(force, block.dofs, part[1])
             excesses.append(excess)
         step = loops.solve(hessian, force)
 
@@ -62,13 +60,11 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
         for block, excess in zip(blocks, excesses, strict=True):
             rows = Rows((block.rows.items, excess), block.rows.used)
             counts, change = block.loops.fold(
-                functools.partial(_stepped, step[block.dofs]), counts, rows
+                functools.partial(_stepped, _part(step, block.dofs)), counts, rows
             )
             lines.append(Rows((block.rows.items.law, excess, change), rows.used))
-        gain, scale = (
-            dot(step, force),
-            dot(guess.qacc, inertial) + dot(smooth, smooth / jnp.diag(mass)),
-        )
+        gain = dot(step, force)
+        scale = dot(guess.qacc, inertial) + dot(smooth, smooth / jnp.diag(mass))
         # A gain that rounding hides in the total may still matter to a light body, so a few more
         # steps follow: fewer, if they only refine a slide.
         is_stalled = gain <= epsilon() * scale
@@ -131,6 +127,10 @@ def _so_often(step: Callable[[Any], Any], state: Any, count: int) -> Any:
     return jax.lax.fori_loop(0, count, once, state)
 
 
+def _part(whole: jax.Array, dofs: np.ndarray) -> jax.Array:
+    return whole if len(dofs) == len(whole) else whole[np.ix_(*[dofs] * whole.ndim)]
+
+
 def _with_part(whole: jax.Array, dofs: np.ndarray, part: jax.Array) -> jax.Array:
     if len(dofs) == len(whole):
         return part
@@ -138,7 +138,7 @@ def _with_part(whole: jax.Array, dofs: np.ndarray, part: jax.Array) -> jax.Array
 
 
 def _excess(qacc: jax.Array, constraint: Constraint) -> jax.Array:
-    return dot(constraint.jacobian, qacc) - constraint.reference
+    return constraint.jacobian @ qacc - constraint.reference
 
 
 @jax.jit
@@ -154,7 +154,7 @@ def _expanded(qacc: jax.Array, constraint: Constraint) -> tuple[Any, jax.Array]:
 def _stepped(step: jax.Array, both: tuple[Constraint, jax.Array]) -> tuple[jax.Array, jax.Array]:
     """Whether a whole step takes it off its piece and whether that is curved; and its change."""
     (jacobian, _, law), excess = both
-    change = dot(jacobian, step)
+    change = jacobian @ step
     before, after = law.respond(excess), law.respond(excess + change)
     return jnp.array([(before.zone != after.zone).any(), before.is_curved], float), change
 
