@@ -85,7 +85,7 @@ def picture(
             )
         )
 
-        def tile(corner: jax.Array) -> jax.Array:
+        def tile(corner: Any) -> jax.Array:
             rays = caster.each(
                 functools.partial(film.ray, corner),
                 jnp.arange(math.prod(film.tile), dtype=jnp.int32),
