@@ -138,7 +138,7 @@ def _plot(rows: list[Row]) -> Figure:
             # Where EnvPool's envs were cut to an earlier count, the earlier race's figure stands.
             own = (row for row in rows[::-1] if (row["task"], row["contender"]) == (task, name))
             if points := sorted({row["envs"]: row["steps_per_second"] for row in own}.items()):
-                is_ours = name in ("mujoco", "mjx", "warp")
+                is_ours = name in ("simd", "mujoco", "mjx", "warp")
                 label, style = (f"jaxenv, {name}", "o-") if is_ours else (name, "s--")
                 (lines[label],) = panel.loglog(*zip(*points, strict=True), style, c=f"C{colour}")
         panel.set_title(task)

@@ -23,6 +23,7 @@ def bodies(*geoms):
 
 
 CAN, CRATE = 'name="can" type="cylinder" size=".1 .1"', 'name="crate" type="box" size=".1 .1 .1"'
+WHEEL = '<worldbody><body><joint/><geom size="1" contype="0" conaffinity="0"/></body></worldbody>'
 FATAL = {
     '<option integrator="implicit"/>': "no integrator implicit. Choose euler or rk4 or implicit",
     '<option solver="PGS"/>': "no solver pgs",
@@ -35,7 +36,7 @@ FATAL = {
 
 
 def findings(xml, is_fatal):
-    spec = mujoco.MjSpec.from_string(f"<mujoco>{xml}</mujoco>")
+    spec = mujoco.MjSpec.from_string(f"<mujoco>{xml}{WHEEL}</mujoco>")
     return [str(x) for x in diagnose(spec, ["mjx"]) if x.is_fatal == is_fatal]
 
 

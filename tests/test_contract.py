@@ -14,7 +14,13 @@ from jaxenv.testing import check_task
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
-@pytest.mark.parametrize("name", jaxenv.list_tasks())
+QUICK = ("cartpole-swingup", "go2-joystick", "panda-lift", "reacher-easy", "walker-walk")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in jaxenv.list_tasks()],
+)
 def test_every_task_keeps_the_contract(name):
     check_task(name, engines=["mujoco"])
 
