@@ -7,7 +7,7 @@ import pytest
 from toys import KEY, assert_same
 
 import jaxenv
-from jaxenv.physics.mjx.linear import by_cholesky, by_leaves_first, inverse_forms, solve_definite
+from jaxenv.physics.linear import by_cholesky, by_leaves_first, inverse_forms, solve_definite
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

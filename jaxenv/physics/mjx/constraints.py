@@ -12,7 +12,7 @@ from jaxenv.physics.mjx.collision import Contact
 from jaxenv.physics.mjx.compat import mix_solimp, mix_solref, mjx, spring_and_impedance
 from jaxenv.physics.mjx.cones import Clipped, Ellipse, Law, Pyramid
 from jaxenv.physics.mjx.geometry import TINY, dot, frame_of
-from jaxenv.physics.mjx.loops import WIDE, Loops, Rows, row
+from jaxenv.physics.mjx.loops import WIDE, Loops, Rows, concatenated, row
 from jaxenv.physics.mjx.pairs import Group, margins
 from jaxenv.physics.mjx.tree import subtrees
 
@@ -159,7 +159,7 @@ def merged(blocks: Sequence[Block], nv: int) -> list[Block]:
     others = [block for block in blocks if isinstance(block.rows.items.law, Ellipse)]
     if not parts:
         return others
-    rows = Rows(jax.tree.map(lambda *x: jnp.concatenate(x), *parts), None)
+    rows = Rows(concatenated(parts), None)
     return [Block(rows, np.arange(nv), WIDE), *others]
 
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxenv.physics.linear import solve_definite
 from jaxenv.physics.mjx.compat import constraint, contact_force_dim, mjx
 from jaxenv.physics.mjx.constraints import pair_params
 from jaxenv.physics.mjx.equalities import with_drift
 from jaxenv.physics.mjx.geometry import APART, frame_of
-from jaxenv.physics.mjx.linear import solve_definite
-from jaxenv.physics.mjx.loops import Rows
+from jaxenv.physics.mjx.loops import Rows, concatenated
 from jaxenv.physics.mjx.pairs import Group
 
 
@@ -49,7 +49,7 @@ def with_contacts(
             | {"geom": jnp.asarray(group.geoms)[contacts.pair]}
         )
         dims += [group.condim] * len(is_used)
-    fields = jax.tree.map(lambda *x: jnp.concatenate(x), *parts)
+    fields = concatenated(parts)
     fields |= {"geom1": fields["geom"][:, 0], "geom2": fields["geom"][:, 1], "dim": np.array(dims)}
     contact = data._impl.contact.replace(**fields)
     return data.tree_replace({"_impl.contact": contact, "_impl.ncon": len(dims)})

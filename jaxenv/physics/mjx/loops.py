@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.physics.mjx import linear
+from jaxenv.physics import linear
 
 Tree = TypeVar("Tree")
 
@@ -51,7 +51,7 @@ def row(items: Any, i: Any) -> Any:
     )
 
 
-def _joined(parts: Sequence[Tree]) -> Tree:
+def concatenated(parts: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *x: jnp.concatenate(x), *parts)
 
 
@@ -101,7 +101,7 @@ class Wide(Loops):
         self, searches: Sequence[Search], most: int | None, rank: Callable[..., Any]
     ) -> Rows:
         found = [jax.vmap(search.find)(search.candidates) for search in searches]
-        rows = _joined(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), found))
+        rows = concatenated(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), found))
         if most is None or most >= len(rows.used):
             return rows
         _, kept = jax.lax.top_k(jnp.where(rows.used, -rank(rows.items), -jnp.inf), most)
@@ -205,7 +205,7 @@ class Rolled(Loops):
         def whole(i: int) -> Tree:
             return join(whole(int(parents[i])), local[i]) if i else local[0]
 
-        return _joined([whole(i) for i in range(len(local))])
+        return concatenated([whole(i) for i in range(len(local))])
 
 
 def _room(one: Any, size: int) -> Any:

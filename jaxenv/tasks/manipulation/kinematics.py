@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.physics.mjx.linear import solve_definite
+from jaxenv.physics.linear import solve_definite
 from jaxenv.robots.arm import Arm
 from jaxenv.tasks import frames
 
