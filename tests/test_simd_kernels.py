@@ -174,6 +174,21 @@ def test_nested_vmaps_are_one_call_with_no_python():
     assert "callback" not in text
 
 
+def test_a_state_is_updated_in_place_and_the_callers_copy_stays():
+    def swapped(state, gain):
+        return {"x": state["y"] * gain, "y": state["x"] + state["y"][::-1]}
+
+    start = {"x": jnp.arange(5005.0).reshape(-1, 5), "y": jnp.ones((1001, 5))}
+    kept, step = jax.tree.map(np.array, start), jax.vmap(simd.kernel(swapped), (0, None))
+    assert "output_operand_alias" in jax.jit(step).lower(start, 2.0).as_text()
+
+    def run(step):
+        return lax.scan(lambda state, gain: (step(state, gain), state), start, jnp.arange(3.0))
+
+    found, expected = run(step), run(jax.vmap(swapped, (0, None)))
+    jax.tree.map(np.testing.assert_array_equal, (found, start), (expected, kept))
+
+
 def test_a_kernel_takes_closures_and_has_derivatives():
     def total(weight, xs):
         inner = simd.kernel(lambda x: (jnp.sin(weight * x), (x > 0).astype(int)))

@@ -1,11 +1,13 @@
 ; The XLA FFI handler around @block. The offsets are those of jaxlib's xla/ffi/api/c_api.h.
 ;
-; Threads take blocks from a shared count. The caller works too, and waits only for blocks that
-; another thread has begun, so a busy pool cannot hang it. A helper that starts late finds no block
-; and touches nothing but the job, which the last to leave frees.
+; Each thread has a share of neighbouring blocks, so that its envs stay in its own core's cache from
+; step to step, and then takes what is left of the others'. The caller works too, and waits only for
+; blocks that another thread has begun, so a busy pool cannot hang it. A helper that starts late
+; finds no block and touches nothing but the job, which the last to leave frees.
 
-; operands, results, envs, blocks, blocks taken, blocks done, threads that hold the job
-%Job = type { ptr, ptr, i64, i64, i64, i64, i64 }
+; operands, results, blocks, shares, blocks done, helpers come, threads that hold the job; and on a
+; cache line of its own, how many blocks of each share are taken
+%Job = type { ptr, ptr, i64, i64, i64, i64, i64, [0 x [16 x i64]] }
 ; the function that moves it, its offset in the workspace, its words for one env
 %Port = type { ptr, i64, i64 }
 ; XLA's arguments: their size, an extension, and up to three values
@@ -14,8 +16,10 @@
 @out_of_memory = private constant [35 x i8] c"No memory for a kernel's workspace\00"
 
 declare ptr @malloc(i64)
+declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i64 @llvm.umin.i64(i64, i64)
+declare i64 @llvm.umax.i64(i64, i64)
 declare i$width @llvm.cttz.i$width(i$width, i1)
 
 define ptr @handler(ptr %frame) nounwind {
@@ -51,27 +55,33 @@ begin:
   %envs = call i64 @rows(ptr %result)
   %padded = add i64 %envs, $last_lane
   %blocks = udiv i64 %padded, $width
-  %job = call ptr @malloc(i64 56)
-  %has_job = icmp ne ptr %job, null
-  br i1 %has_job, label %plan, label %fail
-plan:
-  %job.1 = insertvalue %Job { ptr null, ptr null, i64 0, i64 0, i64 0, i64 0, i64 1 }, ptr %operands, 0
-  %job.2 = insertvalue %Job %job.1, ptr %results, 1
-  %job.3 = insertvalue %Job %job.2, i64 %envs, 2
-  %job.4 = insertvalue %Job %job.3, i64 %blocks, 3
-  store %Job %job.4, ptr %job
-  %shares = udiv i64 %blocks, $least_share
-  %is_shared = icmp ugt i64 %shares, 1
-  br i1 %is_shared, label %count, label %work
-
-count:
+  %most = udiv i64 %blocks, $least_share
+  %is_shared = icmp ugt i64 %most, 1
   store i64 1, ptr %threads
+  br i1 %is_shared, label %count, label %allocate
+count:
   %counted = call i1 @ask(ptr %api, i64 144, ptr %args, i64 32, ptr %context, ptr %threads, ptr null)
+  br label %allocate
+allocate:
   %pool = load i64, ptr %threads
-  %team = call i64 @llvm.umin.i64(i64 %pool, i64 %shares)
+  %fewest = call i64 @llvm.umin.i64(i64 %pool, i64 %most)
+  %team = call i64 @llvm.umax.i64(i64 %fewest, i64 1)
+  %lines = add i64 %team, 1
+  %job = call ptr @calloc(i64 %lines, i64 128)
+  %memory = call ptr @malloc(i64 $padded_bytes)
+  %has_job = icmp ne ptr %job, null
+  %has_memory = icmp ne ptr %memory, null
+  %has_both = and i1 %has_job, %has_memory
+  br i1 %has_both, label %plan, label %fail
+plan:
+  %job.1 = insertvalue %Job { ptr null, ptr null, i64 0, i64 0, i64 0, i64 0, i64 1, [0 x [16 x i64]] zeroinitializer }, ptr %operands, 0
+  %job.2 = insertvalue %Job %job.1, ptr %results, 1
+  %job.3 = insertvalue %Job %job.2, i64 %blocks, 2
+  %job.4 = insertvalue %Job %job.3, i64 %team, 3
+  store %Job %job.4, ptr %job
   br label %recruit
 recruit:
-  %hired = phi i64 [1, %count], [%hired.next, %hire]
+  %hired = phi i64 [1, %plan], [%hired.next, %hire]
   %wants_more = icmp ult i64 %hired, %team
   br i1 %wants_more, label %hire, label %work
 hire:
@@ -85,24 +95,20 @@ unhired:
   br label %work
 
 work:
-  call void @work(ptr %job)
-  ; Any block that is still to be had, this thread has had no memory for.
-  %taken.at = getelementptr %Job, ptr %job, i32 0, i32 4
-  %taken = atomicrmw xchg ptr %taken.at, i64 %blocks monotonic
-  %begun = call i64 @llvm.umin.i64(i64 %taken, i64 %blocks)
-  %done.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  call void @work(ptr %job, i64 0, ptr %memory)
+  %done.at = getelementptr %Job, ptr %job, i32 0, i32 4
   br label %wait
 wait:
   %done = load atomic i64, ptr %done.at acquire, align 8
-  %is_busy = icmp ult i64 %done, %begun
-  br i1 %is_busy, label %wait, label %end
-end:
-  call void @leave(ptr %job)
-  %is_whole = icmp eq i64 %begun, %blocks
-  br i1 %is_whole, label %succeed, label %fail
+  %is_busy = icmp ult i64 %done, %blocks
+  br i1 %is_busy, label %wait, label %succeed
 succeed:
+  call void @free(ptr %memory)
+  call void @leave(ptr %job)
   ret ptr null
 fail:
+  call void @free(ptr %memory)
+  call void @free(ptr %job)
   store %Args { i64 28, ptr null, ptr @out_of_memory, ptr inttoptr (i64 8 to ptr), ptr null }, ptr %args
   %create.at = getelementptr i8, ptr %api, i64 48
   %create = load ptr, ptr %create.at
@@ -134,7 +140,18 @@ end:
 }
 
 define internal void @help(ptr %job) nounwind {
-  call void @work(ptr %job)
+start:
+  %memory = call ptr @malloc(i64 $padded_bytes)
+  %has_memory = icmp ne ptr %memory, null
+  br i1 %has_memory, label %work, label %end
+work:
+  %come.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  %before = atomicrmw add ptr %come.at, i64 1 monotonic
+  %own = add i64 %before, 1
+  call void @work(ptr %job, i64 %own, ptr %memory)
+  call void @free(ptr %memory)
+  br label %end
+end:
   call void @leave(ptr %job)
   ret void
 }
@@ -151,34 +168,47 @@ end:
   ret void
 }
 
-define internal void @work(ptr %job) nounwind {
+; Runs the blocks that are left in each share, from the share %own on.
+define internal void @work(ptr %job, i64 %own, ptr %memory) nounwind {
 start:
   %fixed = load { ptr, ptr, i64, i64 }, ptr %job
   %operands = extractvalue { ptr, ptr, i64, i64 } %fixed, 0
   %results = extractvalue { ptr, ptr, i64, i64 } %fixed, 1
-  %blocks = extractvalue { ptr, ptr, i64, i64 } %fixed, 3
-  %taken = getelementptr %Job, ptr %job, i32 0, i32 4
-  %done = getelementptr %Job, ptr %job, i32 0, i32 5
-  %memory = call ptr @malloc(i64 $padded_bytes)
+  %blocks = extractvalue { ptr, ptr, i64, i64 } %fixed, 2
+  %shares = extractvalue { ptr, ptr, i64, i64 } %fixed, 3
   %address = ptrtoint ptr %memory to i64
   %negated = sub i64 0, %address
   %slack = and i64 %negated, 63
   %workspace = getelementptr i8, ptr %memory, i64 %slack
-  %has_memory = icmp ne ptr %memory, null
-  br i1 %has_memory, label %take, label %end
+  br label %take
 take:
-  %block = atomicrmw add ptr %taken, i64 1 monotonic
-  %is_left = icmp ult i64 %block, %blocks
-  br i1 %is_left, label %run, label %end
+  %emptied = phi i64 [0, %start], [%emptied, %run], [%emptied.next, %empty]
+  %done = phi i64 [0, %start], [%done.next, %run], [%done, %empty]
+  %onward = add i64 %own, %emptied
+  %share = urem i64 %onward, %shares
+  %taken.at = getelementptr %Job, ptr %job, i32 0, i32 7, i64 %share, i64 8
+  %taken = atomicrmw add ptr %taken.at, i64 1 monotonic
+  %from.scaled = mul i64 %share, %blocks
+  %to.scaled = add i64 %from.scaled, %blocks
+  %from = udiv i64 %from.scaled, %shares
+  %to = udiv i64 %to.scaled, %shares
+  %block = add i64 %from, %taken
+  %is_left = icmp ult i64 %block, %to
+  br i1 %is_left, label %run, label %empty
 run:
   %first = mul i64 %block, $width
   call void @move(ptr @inputs, i64 $inputs, ptr %operands, i64 %first, ptr %workspace)
   call void @block(ptr %workspace)
   call void @move(ptr @outputs, i64 $outputs, ptr %results, i64 %first, ptr %workspace)
-  atomicrmw add ptr %done, i64 1 release
+  %done.next = add i64 %done, 1
   br label %take
+empty:
+  %emptied.next = add i64 %emptied, 1
+  %has_more = icmp ult i64 %emptied.next, %shares
+  br i1 %has_more, label %take, label %end
 end:
-  call void @free(ptr %memory)
+  %done.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  atomicrmw add ptr %done.at, i64 %done release
   ret void
 }
 

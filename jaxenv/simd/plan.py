@@ -32,6 +32,7 @@ class Plan:
     jaxpr: Any
     or_xla: bool
     target: Target
+    carried: int | None  # the operand whose place the first result may take, and so on
 
     @functools.cached_property
     def call(self) -> Call | None:

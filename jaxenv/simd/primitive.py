@@ -98,10 +98,19 @@ def _custom_call(*operands: jax.Array, plan: Plan, batch: _Batch) -> list[jax.Ar
     envs, avals, call = math.prod(batch.shape), plan.jaxpr.out_avals, plan.call
     if call is None or not call.written or not envs:
         return list(_on_xla(plan.jaxpr, batch)(*operands))
-    types = [jax.ShapeDtypeStruct((envs, avals[i].size), avals[i].dtype) for i in call.written]
-    rows = [operands[i].reshape(envs if batch.has_axes[i] else 1, -1) for i in call.read]
+    types = [jax.ShapeDtypeStruct((envs, *avals[i].shape), avals[i].dtype) for i in call.written]
+    rows = [operands[i].reshape(-1, *plan.jaxpr.in_avals[i].shape) for i in call.read]
+    # A block reads its envs before it writes them, so a loop's state needs no copy at each step.
+    olds = [] if plan.carried is None else [plan.carried + i for i in call.written]
+    places = {call.read.index(old): new for new, old in enumerate(olds) if old in call.read}
+    aliases = {
+        old: new
+        for old, new in places.items()
+        if (rows[old].shape, rows[old].dtype) == (types[new].shape, types[new].dtype)
+    }
+    results = jax.ffi.ffi_call(call.name, types, input_output_aliases=aliases)(*rows)
     found = dict(enumerate(operands))
-    for i, x in zip(call.written, jax.ffi.ffi_call(call.name, types)(*rows), strict=True):
+    for i, x in zip(call.written, results, strict=True):
         found[len(operands) + i] = x.reshape(batch.shape + avals[i].shape)
     return [
         jnp.broadcast_to(found[i], batch.shape + x.shape)

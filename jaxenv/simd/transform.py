@@ -35,7 +35,7 @@ def kernel(function: Function, *, or_xla: bool = False, target: Target | None = 
         if config.jax_disable_jit:
             return function(*args)
         traced = _Traced(function, args)
-        plan = Plan(traced.jaxpr, or_xla, target or Target.host())
+        plan = Plan(traced.jaxpr, or_xla, target or Target.host(), traced.carried)
         if traced.jaxpr.effects and not plan.call:
             return function(*args)
         return traced.rebuild(call_kernel(plan, traced.operands))
@@ -89,6 +89,13 @@ class _Traced:
                 return jax.core.eval_jaxpr(jaxpr.jaxpr, consts, *operands)
 
             self.jaxpr, self.operands = jax.make_jaxpr(opened)(words, *operands), words + operands
+
+        self.carried: int | None = None
+        """Where among the operands the argument starts that the result is like, as a state is."""
+        start = len(self.operands) - len(operands)
+        for child in tree.children():
+            self.carried = start if child == self._tree else self.carried
+            start += child.num_leaves
 
     def rebuild(self, results: Sequence[jax.Array]) -> Any:
         return jax.tree.unflatten(self._tree, self._wrap(results))
