@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import mujoco
-import numpy as np
 import pytest
 
 import jaxenv
@@ -12,9 +11,7 @@ from jaxenv.core.env import layers_of
 from jaxenv.physics import ENGINES
 from jaxenv.physics.diagnosis import diagnose
 
-BALL = np.random.default_rng(0).normal(size=(300, 3))
-BALL = " ".join(map(str, (0.1 * BALL / np.linalg.norm(BALL, axis=1, keepdims=True)).ravel()))
-MESH = f'<asset><mesh name="ball" vertex="{BALL}"/></asset>'
+MESH = '<asset><mesh name="ball" builtin="sphere" params="1"/></asset>'
 
 
 def bodies(*geoms):
@@ -28,9 +25,8 @@ FATAL = {
     '<option integrator="implicit"/>': "no integrator implicit. Choose euler or rk4 or implicit",
     '<option solver="PGS"/>': "no solver pgs",
     '<option><flag fwdinv="enable"/></option>': "no flag fwdinv",
-    '<option integrator="implicitfast" density="1"/>': "no fluid forces",
     bodies(CAN, CRATE): "cannot collide a cylinder with a box (can, crate)",
-    MESH + bodies('size=".1"', 'type="mesh" mesh="ball" margin=".1"'): "no margin where it",
+    MESH + bodies(CRATE, 'type="mesh" mesh="ball"'): "cannot collide a box with a mesh",
     '<sensor><e_kinetic name="heat"/></sensor>': "no sensor of type e_kinetic (heat)",
 }
 
@@ -49,8 +45,6 @@ def test_what_mjx_refuses_is_named(xml):
 @pytest.mark.parametrize(
     ("xml", "words"),
     [
-        (MESH + bodies('size=".1"', 'type="mesh" mesh="ball"'), ["over 200 vertices (ball)"]),
-        (MESH + bodies(CRATE, 'type="mesh" mesh="ball"'), ['maxhullvert="32"']),
         (bodies(*['size=".1"'] * 40), ["all 780 pairs", "780 contacts"]),
         (bodies(*['size=".1"'] * 4), []),
         ('<option integrator="RK4"/>', ["RK4"]),

@@ -67,7 +67,8 @@ def test_timing_matches(pair):
     assert pair.env.episode_length == pytest.approx(pair.oracle.env._step_limit)
 
 
-def test_trajectories_match(pair, x64):
+@pytest.mark.parametrize("engine", ["mujoco", "simd"])
+def test_trajectories_match(pair, engine, x64):
     """From starts, and from later in episodes, when the bodies have fallen on the floor."""
     oracle, rng, starts = pair.oracle, np.random.default_rng(0), []
     for delay in (0, 0, 0, 40, 80, 120):
@@ -81,9 +82,12 @@ def test_trajectories_match(pair, x64):
     state = state.replace(
         terminated=np.arange(BATCH) >= len(starts), episode_steps=state.episode_steps + 1
     )
+    step = (
+        pair.step if engine == "mujoco" else jax.jit(jax.vmap(pair.env.replace(engine=engine).step))
+    )
     first, found = (
         np.array(state.obs["policy"]),
-        [results(state := pair.step(state, a)) for a in actions],
+        [results(state := step(state, a)) for a in actions],
     )
     for i, start in enumerate(starts):
         oracle.set_state(**start)

@@ -4,20 +4,16 @@ import re
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 import pytest
-from toys import KEY, batch_reset, small
+from toys import KEY, batch_reset, scripted, small
 
 import jaxenv
 from jaxenv.learn import algorithms
 from jaxenv.learn.plan import Plan
-from jaxenv.physics import Scene, make_engine
 from jaxenv.physics.mjx.derivatives import reversible
-from jaxenv.tasks import Reorient, Stewart
+from jaxenv.tasks import Reorient
 from jaxenv.tasks.locomotion.legged import Legged
-from jaxenv.tasks.manipulation.arm_task import ArmTask
-from jaxenv.tasks.manipulation.scripted import scripted_policy
 from jaxenv.testing.bench import one_task_per_model
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -28,15 +24,7 @@ COVERED = {"anymal-joystick-rough", "go1-joystick", "go1-joystick-rough", "panda
 COMPILED = [name for name in one_task_per_model() if name not in COVERED]
 
 
-def _script(env):
-    """For the first two envs, so that grasps and bounces are met too."""
-    is_scripted = isinstance(env.task, ArmTask | Stewart)
-    return jax.jit(jax.vmap(scripted_policy(env))) if is_scripted else None
-
-
-def _compared(env, state):
-    if isinstance(env.task, Reorient):  # the cube's spin depends on every contact
-        return state.physics.qpos
+def _compared(state):
     return np.column_stack([state.physics.qpos, state.obs["policy"], state.reward])
 
 
@@ -60,20 +48,6 @@ def test_the_other_tasks_lower_for_accelerators(name):
     assert _precisions(_for_accelerators(traced)) == {"HIGHEST"}
 
 
-MESH_AND_BOX = """<mujoco><asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>
-    <custom><numeric name="mjx_approximate_contacts" data="1"/></custom>
-    <worldbody><geom type="box" size="1 1 1"/><body><freejoint/><geom type="mesh" mesh="m"/></body>
-    </worldbody></mujoco>"""
-
-
-def test_a_meshs_contacts_keep_full_precision():
-    scene = Scene(mujoco.MjSpec.from_string(MESH_AND_BOX), {})
-    traced = jax.jit(make_engine("mjx", scene, 1).step).trace(
-        scene.at_rest(), np.zeros(0), {}, True
-    )
-    assert _precisions(_for_accelerators(traced)) == {"HIGHEST"}
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
 def test_an_update_lowers_for_accelerators_and_leaves_its_networks_fast(name):
@@ -88,7 +62,7 @@ def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
     # Random actions soon have a robot on the ground, or show that it will stay up.
     steps = 150 if isinstance(env.task, Legged | Reorient) else env.episode_length
-    shape, script = (steps, ENVS, env.action_size), _script(exact)
+    shape, script = (steps, ENVS, env.action_size), scripted(exact)
     actions = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     state, exact_step = batch_reset(exact, ENVS), jax.jit(jax.vmap(exact.step))
     traced = jax.jit(jax.vmap(env.step)).trace(state, actions[0])
@@ -100,15 +74,19 @@ def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
             action[:2] = np.asarray(script(state.obs, state.key))[:2]
         expected, state = jax.device_get((exact_step(state, action), step(state, action)))
         assert not state.diverged.any()
-        found, expected = (_compared(env, x) for x in (state, expected))
-        errors.append((np.abs(found - expected) / np.maximum(1, np.abs(expected))).max(axis=1))
+        found, expected = (_compared(x) for x in (state, expected))
+        errors.append(np.abs(found - expected) / np.maximum(1, np.abs(expected)))
         has_succeeded |= state.metrics.get("success", 0) > 0
         if state.done.any():
             state = jax.vmap(exact.restart)(state, state.done)
-    # A contact that one engine just makes and the other just misses parts them. A heightfield's
-    # seams make many more of those, and so do a cube's edges among fingers.
-    share = 0.5 if isinstance(env.task, Reorient) else 0.75 if env.mj_model.nhfield else 0.9
-    assert np.quantile(errors, share) < 1e-2
+    # In 32-bit, a contact that one engine just makes and the other just misses parts them a little.
+    print(
+        name,
+        np.quantile(np.max(errors, axis=2), [0.9, 0.99, 1]),
+        np.max(np.array(errors)[..., : env.mj_model.nq]),
+    )
+    assert np.quantile(np.max(errors, axis=2), 0.95) < 1e-2
+    assert np.array(errors)[..., : env.mj_model.nq].max() < 5e-2
     assert not script or has_succeeded[:2].all()
 
 

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import Puck, assert_same, batch_reset
+from toys import Puck, assert_same, batch_reset, scripted
 
 import jaxenv
 from jaxenv.cli import main
 from jaxenv.core.env import obstacle_to_one_kernel
 from jaxenv.simd import plan
-from jaxenv.testing.bench import arrays, one_task_per_model, require_identical, rows
+from jaxenv.testing.bench import arrays, distances, one_task_per_model, require_identical, rows
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -26,9 +26,8 @@ def random_steps(env, envs, steps):
     return state, actions[0]
 
 
-def test_auto_takes_simd_for_every_task_whose_contacts_are_mujocos():
-    others = {name for name in jaxenv.list_tasks() if jaxenv.make(name).engine != "simd"}
-    assert others == {x for x in jaxenv.list_tasks() if x.endswith("-rough") or "shadow" in x}
+def test_auto_takes_simd_for_every_task():
+    assert {jaxenv.make(name).engine for name in jaxenv.list_tasks()} == {"simd"}
 
 
 def test_a_step_with_its_resets_is_one_call_and_no_arithmetic():
@@ -130,3 +129,26 @@ def test_in_64_bits_a_step_equals_mjxs(name, x64):
     found, expected = (jax.vmap(x.step)(state, action) for x in (env, env.replace(engine="mjx")))
     for path, value in arrays(expected).items():
         np.testing.assert_allclose(arrays(found)[path], value, 1e-9, 1e-9, err_msg=path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", one_task_per_model())
+def test_in_64_bits_steps_from_visited_states_equal_mujocos(name, x64):
+    exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "simd"))
+    (state, _), rng, errors = random_steps(exact, 32, 0), np.random.default_rng(0), []
+    steps = [jax.jit(jax.vmap(x.step)) for x in (exact, env)]
+    restart, script = jax.jit(jax.vmap(exact.restart)), scripted(exact)
+    for i in range(120):
+        if i % 4 == 0:  # held for a while, actions take a robot further
+            action = rng.uniform(-1, 1, (32, env.action_size))
+        if script:
+            action[:16] = script(state.obs, state.key)[:16]
+        state, found = (step(state, action.copy()) for step in steps)
+        both = (x.physics.replace(qacc_warmstart=None) for x in (found, state))
+        gaps = distances(*both)
+        errors.append([gaps["qpos"], np.max(list(gaps.values()), axis=0)])
+        state = restart(state, state.done)
+    positions, all_values = np.stack(errors, axis=1)
+    print(name, np.quantile(all_values, [0.5, 0.9, 0.99, 1]), np.quantile(positions, [0.99, 1]))
+    assert np.quantile(all_values, 0.99) < 1e-6
+    assert positions.max() < 1e-3

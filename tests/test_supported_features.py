@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from jaxenv.physics import Scene, make_engine
+from jaxenv.physics.engine import Inputs
 from jaxenv.physics.mjx import features, support
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -48,8 +49,7 @@ def sensors(kinds, part):
 FRAMES = "framepos framequat framexaxis frameyaxis framezaxis framelinvel frameangvel"
 ACCEPTED = {
     "sensors": arm(
-        '<asset><material name="m"/></asset>'
-        + SERVO.format('name="servo"', '<motor tendon="t"/>')
+        SERVO.format('name="servo"', '<motor tendon="t"/>')
         + f"<tendon>{STRING.format('', '')}</tendon><sensor>"
         + sensors("accelerometer velocimeter gyro force torque magnetometer", 'site="wrist"')
         + sensors(f"{FRAMES} framelinacc frameangacc", 'objtype="body" objname="hand"')
@@ -101,6 +101,18 @@ ACCEPTED = {
         '<actuator><general joint="a" dyntype="filter" dynprm=".02"/></actuator>',
         world=FREE.format(1, "0 0 0", '<geom type="capsule" size=".1 .1"/>'),
     ),
+    "rotors, polynomials and early activations": arm(
+        '<option integrator="implicitfast" actuatorgroupdisable="2" viscosity=".1"/>'
+        + f"""<tendon>{STRING.format('damping="1 2" stiffness="3 9 20"', "")}</tendon>"""
+        + SERVO.format(
+            'armature=".1" damping=".1 .2" gear="2"',
+            '<general joint="b" dyntype="filterexact" dynprm=".01" actearly="true"/>'
+            '<muscle tendon="t" lengthrange=".3 .7" scale="20"/><motor joint="b" group="2"/>',
+        )
+        + '<sensor><force site="elbow"/></sensor>',
+        joint='stiffness="1 0 20"',
+        world=FREE.format(1, "0 0 0", '<geom type="box" size=".2 .1 .02" pos=".1 0 0"/>'),
+    ),
     "pyramids": pile(
         'type="box" condim="4" margin=".01" gap=".01"',
         'type="box" friction=".3" solref="-9000 -90"',
@@ -115,10 +127,6 @@ ACCEPTED = {
     ),
 }
 ON_MJX_ALONE = {
-    "a sphere on a mesh": '<asset><mesh name="m" vertex="-1 -1 0 1 -1 0 0 1 0 0 0 -1"/></asset>'
-    '<worldbody><geom type="mesh" mesh="m"/>'
-    + FREE.format(0.09, "0 0 0", '<geom size=".1"/>').replace("-.5", "0")
-    + "</worldbody>",
     "a capstan": arm(
         "<tendon>"
         + STRING.format('stiffness="90" springlength=".2"', '<geom geom="post" capstan=".3"/>')
@@ -142,7 +150,7 @@ def assert_steps_as_mujoco(xml, engine):
     for _ in range(40):
         data.ctrl = rng.uniform(-1, 1, model.nu)
         state = {name: getattr(data, name).copy() for name in ("qpos", "qvel", "act")}
-        found = step(scene.at_rest().replace(**state), data.ctrl.copy(), {}, True)
+        found = step(scene.at_rest().replace(**state), Inputs(data.ctrl.copy()), {}, True)
         mujoco.mj_step(model, data)
         forces = data.sensordata.copy()
         mujoco.mj_forward(model, data)
@@ -175,28 +183,11 @@ def test_every_listed_sensor_is_among_those_compared():
 
 
 LINK = '<body pos=".3 0 0"><joint type="ball"/><geom size=".1" contype="0" conaffinity="0"/>'
-CAN = '<geom name="can" type="cylinder" size=".1 .1" pos="1 0 0" contype="0" conaffinity="0"/>'
 REFUSED = {
-    "no actearly on any actuator (actuator 1)": arm(
-        SERVO.format("", '<general joint="b" dyntype="filter" actearly="true"/>')
-    ),
-    "no armature on any actuator (m)": arm(SERVO.format('name="m" armature=".1"', "")),
-    "no damping on any actuator": arm(SERVO.format('damping=".1"', "")),
-    "no option disableactuator": arm('<option actuatorgroupdisable="0"/>'),
     "no option noslip_iterations": arm('<option noslip_iterations="3"/>'),
     "no surfacevel on any geom": arm(geom='surfacevel="1 0 0 0 0 0"'),
     "no adhesion on any geom": arm(geom='adhesion="1"'),
-    "no polynomial stiffness on any joint (a)": arm(joint='stiffness="1 0 20"'),
-    "no polynomial damping on any tendon (t)": arm(
-        f"""<tendon>{STRING.format('damping="1 2"', "")}</tendon>"""
-    ),
     "no joint at both its limits at once (a)": arm(joint='range="-1 1" margin=".05"'),
-    "no actuatorgravcomp without": arm(body='gravcomp="1"', joint='actuatorgravcomp="true"'),
-    "no damped refsite": arm(
-        '<option integrator="implicitfast"/>'
-        '<actuator><position site="wrist" refsite="skin" kv="1"/></actuator>',
-        world=FREE.format(1, "0 0 0", PAD.format("", "")),
-    ),
     "for geoms that no joint parts": arm(
         '<contact><pair geom1="floor" geom2="post"/></contact>'
         '<sensor><contact geom1="post"/></sensor>'
@@ -205,21 +196,21 @@ REFUSED = {
     "no fluidshape": arm('<option density="1"/>', geom='fluidshape="ellipsoid"'),
     "no integrator discrete": arm('<option integrator="discrete"/>'),
     "no flag diagexact": arm('<option><flag diagexact="enable"/></option>'),
-    "no damped tendon between branches": arm(
-        '<option integrator="implicitfast"/><tendon><fixed damping="3"><joint joint="a" coef="1"/>'
-        '<joint joint="d" coef="1"/></fixed></tendon>',
-        world='<body pos="2 0 1"><joint name="d"/><geom size=".1"/></body>',
+    "no contact sensor of unsorted contacts": arm('<sensor><contact data="force"/></sensor>'),
+    "cannot collide a cylinder with a box": pile('type="box"', 'type="cylinder"'),
+    "needs nativeccd and multiccd": pile('type="capsule"', 'type="cylinder"')
+    + '<option><flag multiccd="disable"/></option>',
+    "no sidesite that moves against its geom (wrist)": arm(
+        f"""<tendon>{STRING.format("", '<geom geom="post" sidesite="wrist"/>')}</tendon>"""
     ),
-    "no gyroscopic term": pile('type="box"', option='integrator="implicitfast"'),
-    "no rangefinder sensor that sees a cylinder": arm(
-        '<sensor><rangefinder site="elbow"/></sensor>', world=CAN
+    "no rangefinder sensor with a sensorsize": arm(
+        '<sensor><rangefinder camera="lens"/></sensor>',
+        world='<camera name="lens" resolution="2 2" sensorsize="1 1" focal="1 1"/>',
     ),
-    "no touch sensor on a cylinder": arm(
-        '<sensor><touch site="skin"/></sensor>',
-        world=FREE.format(1, "0 0 0", PAD.format("", 'type="cylinder"')),
+    "triangles under a geom": arm(
+        '<asset><hfield name="h" nrow="99" ncol="99" size=".5 .5 .1 .1"/></asset>',
+        world='<geom type="hfield" hfield="h"/>',
     ),
-    "no contact sensor with that reduce": arm('<sensor><contact data="force"/></sensor>'),
-    "differ from MuJoCo's for a capsule with a cylinder": pile('type="capsule"', 'type="cylinder"'),
 }
 
 
@@ -249,9 +240,8 @@ def test_a_field_that_is_not_listed_is_refused_unless_it_has_its_default(monkeyp
         (pile(*['type="box"'] * 8), "mujoco"),
         (f"<worldbody>{LINK * 13}{'</body>' * 13}</worldbody>", "mujoco"),
         (pile('type="box"', option='iterations="2"'), "mujoco"),
-        (arm('<custom><numeric name="mjx_approximate_contacts" data="1"/></custom>'), "mujoco"),
     ],
-    ids=["small", "large", "long", "capped", "approximate"],
+    ids=["small", "large", "long", "capped"],
 )
 def test_auto_takes_simd_where_it_is_both_right_and_faster(xml, engine):
     assert make_engine("auto", scene_of(xml), 1).name == engine

@@ -1,16 +1,12 @@
 """Terrain against MuJoCo's own rays and contacts, and the curriculum."""
 
 import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
 from toys import KEY, assert_same, batch_reset
 
 import jaxenv
-from jaxenv.physics.mjx.geometry import Geom
-from jaxenv.physics.mjx.heightfield import Heightfield
-from jaxenv.physics.mjx.loops import WIDE
 from jaxenv.tasks.locomotion.curriculum import Progress
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -130,37 +126,3 @@ def test_first_levels_cover_all_unless_one_is_pinned(stairs):
 def test_bad_terrain_is_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         jaxenv.make(name, **options)
-
-
-BALL_ON_BUMPS = """<mujoco><asset><hfield name="h" nrow="40" ncol="60" size="7 5 .12 1"/></asset>
-  <worldbody><geom type="hfield" hfield="h" pos="1 2 0" euler="0 0 30"/>
-    <body><freejoint/><geom size=".03"/></body></worldbody></mujoco>"""
-
-
-def test_on_mjx_a_sphere_meets_a_heightfield_as_in_mujoco():
-    model, rng = mujoco.MjModel.from_xml_string(BALL_ON_BUMPS), np.random.default_rng(0)
-    model.hfield_data[:] = rng.random(model.hfield_data.shape)
-    data = mujoco.MjData(model)
-    places, expected = [], []
-    for x, y in rng.uniform(-3.4, 3.4, (300, 2)) + np.array([1, 2]):
-        data.qpos[2] = 9
-        mujoco.mj_kinematics(model, data)
-        ground = 1 - mujoco.mj_rayHfield(model, data, 0, [x, y, 1], [0, 0, -1])
-        data.qpos[:3] = x, y, ground + rng.uniform(0.02, 0.03)
-        mujoco.mj_fwdPosition(model, data)
-        deepest = data.contact[int(data.contact.dist.argmin())]
-        places.append(data.geom_xpos.copy())
-        expected.append([deepest.dist, *deepest.pos, *deepest.frame[:3], data.ncon])
-
-    field = Heightfield(model, 0, model.geom_size[1:] * [1, 0, 0], WIDE)
-
-    def contacts(geom_xpos):
-        shapes = data.geom_xmat.reshape(2, 3, 3), model.geom_size, model.geom_rbound
-        geoms = [Geom(*map(jnp.asarray, x)) for x in zip(geom_xpos, *shapes, strict=True)]
-        found = field.sphere(*geoms, 0.0)
-        count = (found.dist < 0).sum() * field.is_near(*geoms, 0.0)
-        return jnp.hstack([found.dist[0], found.pos[0], found.normal[0], count])
-
-    errors = np.abs(jax.jit(jax.vmap(contacts))(np.array(places)) - np.array(expected))
-    assert errors[:, :-1].max() < 1e-4
-    assert (errors[:, -1] == 0).mean() > 0.9  # MuJoCo drops some shallow contacts at seams

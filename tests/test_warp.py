@@ -32,7 +32,6 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
     [
         ("", "It can run"),
         ('solver="PGS"', "Warp cannot run"),
-        ('integrator="implicitfast" density="1"', "MJX, which"),
     ],
 )
 def test_check_says_whether_warp_can_run_a_model(option, verdict, capsys):

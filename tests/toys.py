@@ -11,6 +11,9 @@ import mujoco
 import numpy as np
 
 import jaxenv
+from jaxenv.tasks import Stewart
+from jaxenv.tasks.manipulation.arm_task import ArmTask
+from jaxenv.tasks.manipulation.scripted import scripted_policy
 from jaxenv.testing.bench import arrays
 
 KEY = jax.random.key(0)
@@ -127,3 +130,9 @@ def small(name, **changes):
         "sac": {"unroll": 16, "gradient_steps": 16, "batch_size": 64, "buffer_size": 2048},
     }
     return getattr(jaxenv, name.upper())(**shared | own[name] | changes)
+
+
+def scripted(env):
+    """A batch's hand-written policy, where there is one, so that grasps and bounces are met."""
+    is_scripted = isinstance(env.task, ArmTask | Stewart)
+    return jax.jit(jax.vmap(scripted_policy(env))) if is_scripted else None

@@ -12,6 +12,7 @@ from jaxenv.core.task import Task
 from jaxenv.core.tree import conform, strongly_typed, zeros_like
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Physics, Scene
+from jaxenv.physics.engine import Inputs
 
 
 def begin(
@@ -24,8 +25,10 @@ def begin(
     buffers_type = getattr(task, "Buffers", None)
     if buffers_type is not None and not isinstance(start.buffers, buffers_type):
         raise _wrong(task, "begin", "Start(buffers=self.Buffers(...))", repr(start.buffers))
-    return View(
-        physics=scene.assign(scene.at_rest(), qpos=start.qpos, qvel=start.qvel),
+    physics = scene.at_rest() if start.keyframe is None else scene.at_keyframe(start.keyframe)
+    physics = scene.activated(scene.assign(physics, qpos=start.qpos, qvel=start.qvel), start.act)
+    now = View(
+        physics=scene.moved(physics, _optional(task, "begin's mocap", start.mocap)),
         buffers=strongly_typed(start.buffers),
         model_params=scene.model_params(
             _mapping(task, "randomize", task.randomize(model_key, persistent))
@@ -36,14 +39,20 @@ def begin(
         terminated=jnp.zeros((), bool),
         _scene=scene,
     )
+    is_moved = type(task).mocap_poses is not Task.mocap_poses and scene.model.nmocap
+    return now.replace(physics=scene.moved(now.physics, {})) if is_moved else now
 
 
-def control(task: Task, before: View, action: jax.Array) -> jax.Array:
-    return _array(task, "control", task.control(before, action), float, (task.model.nu,))
+def inputs(task: Task, scene: Scene, before: View, action: jax.Array) -> Inputs:
+    ctrl = _array(task, "control", task.control(before, action), float, (task.model.nu,))
+    forces = _optional(task, "applied_forces", task.applied_forces(before, action))
+    return Inputs(ctrl, scene.xfrc_applied(forces), before.steps.astype(float) * task.dt)
 
 
-def disturbed(task: Task, scene: Scene, before: View) -> Physics:
-    physics, push = before.physics, task.disturb(before)
+def disturbed(task: Task, scene: Scene, before: View, action: jax.Array) -> Physics:
+    """The physics that the step starts from."""
+    poses = _optional(task, "mocap_poses", task.mocap_poses(before, action))
+    physics, push = scene.moved(before.physics, poses or None), task.disturb(before)
     if push is None:
         return physics
     return physics.replace(qvel=physics.qvel + scene.assign(zeros_like(physics), qvel=push).qvel)
@@ -104,6 +113,10 @@ def _mapping(task: Task, hook: str, values: Any) -> Mapping[str, Any]:
     if not isinstance(values, Mapping):
         raise _wrong(task, hook, "a mapping from names to values", type(values).__name__)
     return values
+
+
+def _optional(task: Task, hook: str, values: Any) -> Mapping[str, Any] | None:
+    return None if values is None else _mapping(task, hook, values)
 
 
 def _wrong(task: Task, hook: str, expected: str, found: str) -> TypeError:

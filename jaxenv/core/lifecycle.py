@@ -14,7 +14,8 @@ from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import fields, is_sound, select, strongly_typed, without_unsound, zeros_like
 from jaxenv.core.view import View
-from jaxenv.physics.engine import Engine, full_precision
+from jaxenv.physics import Physics
+from jaxenv.physics.engine import Engine, Inputs, full_precision
 
 _STRIDE = np.array([0x9E3779B9, 0x7F4A7C15, 0xF39CC061, 0x5CEDC835], np.uint32)  # odd, patternless
 _VIEWED = ("physics", "buffers", "model_params", "persistent", "action")
@@ -77,7 +78,8 @@ class _Attempt(NamedTuple):
     """What a step computes, before anything is checked."""
 
     is_fit: jax.Array  # whether the action and the state that it met were sound
-    ctrl: jax.Array
+    inputs: Inputs
+    start: Physics
     now: View
     terms: Arrays
     reward: jax.Array
@@ -91,9 +93,9 @@ def _attempt(task: Task, engine: Engine, state: State, action: jax.Array) -> _At
     is_fit = is_sound((action, state.physics.qpos, state.physics.qvel, state.buffers))
     action = jnp.clip(jnp.where(is_fit, action, 0.0), -1.0, 1.0)
 
-    ctrl = hooks.control(task, before, action)
-    physics = hooks.disturbed(task, engine.scene, before)
-    physics = engine.step(physics, ctrl, state.model_params, where=is_fit & ~state.is_over)
+    inputs = hooks.inputs(task, engine.scene, before, action)
+    start = hooks.disturbed(task, engine.scene, before, action)
+    physics = engine.step(start, inputs, state.model_params, where=is_fit & ~state.is_over)
     now = before.replace(physics=physics, action=action, steps=before.steps + 1)
     now = now.replace(buffers=hooks.advance(task, before, now, keys.buffers))
     now = now.replace(terminated=hooks.terminated(task, now))
@@ -101,15 +103,18 @@ def _attempt(task: Task, engine: Engine, state: State, action: jax.Array) -> _At
     reward = sum(terms.values(), jnp.zeros(()))
     metrics = hooks.metrics(task, before, now)
     obs = hooks.observe(task, now, keys.observe)
-    return _Attempt(is_fit, ctrl, now, terms, reward, metrics, obs)
+    return _Attempt(is_fit, inputs, start, now, terms, reward, metrics, obs)
 
 
 def faults(task: Task, engine: Engine, state: State, action: jax.Array) -> dict[str, jax.Array]:
     """Flags the first values of a step that are unsound, and not those that they spoil in turn."""
-    _, ctrl, now, terms, reward, _, obs = _attempt(task, engine, state, action)
+    _, inputs, start, now, terms, reward, _, obs = _attempt(task, engine, state, action)
+    shortages = engine.shortages(start, inputs, state.model_params)
     stages: list[dict[str, Any]] = [
         {"the action": action, "the start": (state.physics.qpos, state.physics.qvel)},
-        {"the control": ctrl},
+        {"the control": inputs.ctrl, "the applied forces": inputs.xfrc_applied},
+        {"the mocap poses": start.mocap},
+        {name: jnp.where(flag, jnp.nan, 0) for name, flag in shortages.items()},
         {"the physics": now.physics},
         {"the buffers": (state.buffers, now.buffers)},
         {f"the reward term {name!r}": term for name, term in terms.items()}
@@ -120,7 +125,7 @@ def faults(task: Task, engine: Engine, state: State, action: jax.Array) -> dict[
     is_explained = state.is_over
     for stage in stages:
         flags = {name: ~is_sound(x) & ~is_explained for name, x in stage.items()}
-        is_explained |= jnp.array(list(flags.values())).any()
+        is_explained |= jnp.array(list(flags.values()), bool).any()
         found |= flags
     return found
 
@@ -130,8 +135,8 @@ def step(
     task: Task, engine: Engine, state: State, action: jax.Array, has_time_limit: bool = True
 ) -> State:
     keys, before, is_over = _Keys.of(state.key), view(engine, state), state.is_over
-    is_fit, ctrl, now, terms, reward, metrics, obs = _attempt(task, engine, state, action)
-    diverged = ~(is_fit & is_sound((ctrl, now.physics, now.buffers, terms, reward, obs)))
+    is_fit, inputs, _, now, terms, reward, metrics, obs = _attempt(task, engine, state, action)
+    diverged = ~(is_fit & is_sound((inputs, now.physics, now.buffers, terms, reward, obs)))
     # A diverged or finished env stays where it was, and earns nothing.
     is_void = diverged | is_over
     now = select(is_void, before.replace(steps=now.steps, terminated=diverged), now)

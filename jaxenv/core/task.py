@@ -64,8 +64,8 @@ class Task(Config):
 
     A subclass writes `scene`, `begin`, `observe` and `reward_terms`; the other hooks are
     optional. All but `scene`, `readings` and `interface` are traced, for one env. A step calls
-    `control` and `disturb`, runs the physics, then calls `advance`, `terminated`, `reward_terms`,
-    `metrics` and `observe`.
+    `control`, `applied_forces`, `mocap_poses` and `disturb`, runs the physics, then calls
+    `advance`, `terminated`, `reward_terms`, `metrics` and `observe`.
 
     Attributes:
         name: the registered name, which selects training presets and labels files.
@@ -138,7 +138,7 @@ class Task(Config):
 
     @property
     def action_size(self) -> int:
-        """One value per actuator. Override it together with `control`."""
+        """One value per control. Override it together with `control`."""
         return self.model.nu
 
     def scene(self) -> mujoco.MjSpec:
@@ -169,6 +169,17 @@ class Task(Config):
         """MuJoCo's ctrl (nu,). By default [-1, 1] maps linearly onto each control range."""
         middle, reach = self._control_ranges()
         return middle + action * reach
+
+    def applied_forces(self, before: View, action: jax.Array) -> Values | None:
+        """By body, a force (3,) in N, or that and a torque in N m (6,), to hold for this step.
+
+        They are in the world's axes, and act at the body's centre of mass.
+        """
+        return None
+
+    def mocap_poses(self, before: View, action: jax.Array) -> Values | None:
+        """By mocap body, where it is from this step on, as in `Start.mocap`."""
+        return None
 
     def disturb(self, before: View) -> JointValues | None:
         """A push: what to add to `qvel` before this step's physics, whole or by joint name."""

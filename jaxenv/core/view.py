@@ -5,12 +5,13 @@ from typing import Any
 
 import jax
 from flax import struct
+from jax.typing import ArrayLike
 
 from jaxenv.core.state import Arrays
 from jaxenv.core.tree import Struct
 from jaxenv.physics import Physics, Scene
 from jaxenv.physics.readings import Names
-from jaxenv.physics.scene import JointValues
+from jaxenv.physics.scene import ByName, JointValues
 
 
 class View(Struct):
@@ -53,12 +54,19 @@ class Start:
     """How an episode begins.
 
     Attributes:
-        qpos: positions by joint name, or the whole (nq,) array. Joints left out take the model's
-            reference pose.
-        qvel: velocities by joint name, or the whole (nv,) array. Joints left out are at rest.
+        keyframe: one of the scene's, by name or by an index that may be traced. It gives the
+            positions, velocities, activations and mocap poses that the other fields leave out.
+            Without it they are the model's reference pose, at rest.
+        qpos: positions by joint name, or the whole (nq,) array.
+        qvel: velocities by joint name, or the whole (nv,) array.
+        act: activations by actuator name, or the whole (na,) array.
+        mocap: by mocap body, a position (3,) in m, or that and a wxyz quaternion (7,).
         buffers: the task's `Buffers`, if it has any.
     """
 
+    keyframe: str | ArrayLike | None = None
     qpos: JointValues | None = None
     qvel: JointValues | None = None
+    act: ArrayLike | ByName | None = None
+    mocap: ByName | None = None
     buffers: Any = None

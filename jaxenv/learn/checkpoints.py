@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import mujoco
 import numpy as np
 
 from jaxenv.files import SCRATCH_PREFIX, write_file
@@ -98,7 +99,7 @@ def resumable_step(run: Path) -> int:
     return step
 
 
-def load_learner(run: Path, like: Learner) -> Learner:
+def load_learner(run: Path, like: Learner, model: mujoco.MjModel) -> Learner:
     path = _saved_learners(run)[resumable_step(run)]
     damaged = f"{path} is damaged. The run's agents may still load, but it cannot be resumed."
     try:
@@ -115,6 +116,7 @@ def load_learner(run: Path, like: Learner) -> Learner:
         raise ValueError(damaged) from error
     shapes = archive.by_name(like).items()  # orbax refuses arrays of no size, so those are left out
     arrays |= {name: np.zeros(x.shape, x.dtype) for name, x in shapes if not x.size}
+    arrays = archive.with_all_gains(arrays, like, model)
     return archive.rebuild(like, arrays, f"{path} does not fit the run's config.json")
 
 

@@ -15,6 +15,7 @@ from jaxenv.core.state import State
 from jaxenv.core.task import Interface, Task
 from jaxenv.learn import env_config
 from jaxenv.learn.run import Run
+from jaxenv.physics.names import names_in_order
 
 FORMAT_VERSION = 1
 
@@ -74,20 +75,23 @@ def _layout(run: Run, interface: Interface) -> list[dict[str, Any]] | None:
 
 def _actuators(model: mujoco.MjModel) -> dict[str, list[Any]]:
     """In the order of `ctrl`. What does not apply to an actuator is None."""
+    owners = np.repeat(np.arange(model.nactuator), model.actuator_ctrlnum)
     gain, (_, spring, damper) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
     on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
-    is_servo, gear = (gain == -spring) & (gain > 0), model.actuator_gear[:, 0]
+    is_pid = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_PID.value
+    is_servo = ((gain == -spring) | is_pid) & (spring < 0)
 
-    def where(applies: np.ndarray, values: Any) -> list[Any]:
-        return [x if holds else None for holds, x in zip(applies, _listed(values), strict=True)]
+    def where(applies: Any, values: Any) -> list[Any]:
+        flags, entries = np.broadcast_to(applies, model.nactuator), _listed(values)
+        return [entries[i] if flags[i] else None for i in owners]
 
     ids = np.where(on_joint, model.actuator_trnid[:, 0], 0)
     joints, dofs = [model.joint(joint).name for joint in ids], model.jnt_dofadr[ids]
     return {
-        "actuators": [model.actuator(index).name for index in range(model.nu)],
+        "actuators": where(True, names_in_order(model, "actuator")),
         "joints": where(on_joint, joints),
-        "gear": _listed(gear),
-        "stiffness": where(is_servo, gain),
+        "gear": where(True, model.actuator_gear[model.actuator_outadr, 0]),
+        "stiffness": where(is_servo, -spring),
         "damping": where(is_servo, 0 - damper),
         "joint_damping": where(on_joint, model.dof_damping[dofs]),
         "armature": where(on_joint, model.dof_armature[dofs]),

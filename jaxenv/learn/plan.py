@@ -22,6 +22,7 @@ from jaxenv.learn.schedules import Schedules
 from jaxenv.learn.settings import Algorithm
 from jaxenv.learn.team import Team
 from jaxenv.learn.videos import Videos
+from jaxenv.physics.poses import Placement
 from jaxenv.render.film import Clip, Film
 from jaxenv.transforms.capacity import check_fits
 from jaxenv.transforms.shards import Devices, mesh_of, size_of
@@ -191,6 +192,6 @@ class Plan:
                 f"{name} can film at most {most_episodes} episodes at a time here, not "
                 f"{videos.episodes}."
             )
-        longest = Clip(np.empty((self.env.episode_length + 1, 0)), None, {})
+        longest = Clip(Placement(np.empty((self.env.episode_length + 1, 0))), None, {})
         Film(self.env, **videos.options).check_video([longest])
         return videos

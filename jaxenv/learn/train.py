@@ -152,7 +152,9 @@ def resume(
         config = run_config.describe(plan)
         team.check_same(config | {"the checkpoint's step": step})
         learner = (
-            checkpoints.load_learner(folder, plan.blank_learner()) if step else _first_learner(plan)
+            checkpoints.load_learner(folder, plan.blank_learner(), plan.env.mj_model)
+            if step
+            else _first_learner(plan)
         )
         team.on_first(lambda: run_config.write(folder, config))
         agent = learn(plan, folder, learner, step, callback, progress)

@@ -66,16 +66,10 @@ def tune_mjx(
     spec: mujoco.MjSpec,
     *,
     contacts: int | None = None,
-    is_approximate: bool = False,
     planes_only: Sequence[str] = (),
 ) -> None:
     """Adds the custom fields that `mjx` and `simd` read; docs/engines.md explains them."""
-    counts = {
-        "max_contact_points": contacts,
-        "mjx_approximate_contacts": 1 if is_approximate else None,
-    }
-    for name, count in counts.items():
-        if count is not None:
-            spec.add_numeric(name=name, size=1, data=[count])
+    if contacts is not None:
+        spec.add_numeric(name="max_contact_points", size=1, data=[contacts])
     if planes_only:
         spec.add_text(name="mjx_planes_only", data=" ".join(planes_only))

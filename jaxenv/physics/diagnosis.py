@@ -4,18 +4,15 @@ import dataclasses
 from collections.abc import Iterable
 
 import mujoco
-import numpy as np
 
 from jaxenv.physics.mjx import pairs
-from jaxenv.physics.mjx.colliders import BOX, MESH, most_contacts
+from jaxenv.physics.mjx.colliders import most_contacts
 from jaxenv.physics.mjx.model import solver_model
-from jaxenv.physics.mjx.support import Remarks, against_simd, names_of, obstacles
+from jaxenv.physics.mjx.support import Remarks, against_simd, obstacles
 from jaxenv.physics.names import part_names
 from jaxenv.physics.scene import hidden_state
 from jaxenv.physics.warp_engine import WarpEngine
 
-# The limits on hulls are those that MJX's manual advises.
-_MOST_VERTICES, _MOST_VERTICES_ON_CONVEX = 200, 32
 _MOST_CONTACTS, _MOST_PAIRS = 100, 500
 
 
@@ -54,19 +51,6 @@ def _slow_anywhere(model: mujoco.MjModel) -> Remarks:
 
 def _slow_on_mjx(model: mujoco.MjModel) -> Remarks:
     geom_pairs = pairs.geom_pairs(model)[:, :2]
-    limits: dict[int, int] = {}
-    for geoms in geom_pairs:
-        most = _MOST_VERTICES_ON_CONVEX if model.geom_type[geoms[0]] >= BOX else _MOST_VERTICES
-        for mesh in (model.geom_dataid[g] for g in geoms if model.geom_type[g] == MESH):
-            limits[mesh] = min(most, limits.get(mesh, most))
-    for most in sorted(set(limits.values())):
-        large = [x for x, limit in limits.items() if limit == most < _hull_size(model, x)]
-        if large:
-            names = names_of(model, "mesh", np.isin(range(model.nmesh), large))
-            yield (
-                f"Colliding meshes have over {most} vertices ({names})",
-                f'Collide with primitives, or give the meshes maxhullvert="{most}"',
-            )
     if len(geom_pairs) > _MOST_PAIRS:
         yield (
             f"Every step tests all {len(geom_pairs):,} pairs of geoms, near or far",
@@ -78,8 +62,3 @@ def _slow_on_mjx(model: mujoco.MjModel) -> Remarks:
             f"Every step solves for {contacts:,} contacts, touching or not",
             'Let fewer geoms collide, or add <numeric name="max_contact_points" data="16"/>',
         )
-
-
-def _hull_size(model: mujoco.MjModel, mesh: int) -> int:
-    start = model.mesh_graphadr[mesh]
-    return int(model.mesh_vertnum[mesh] if start < 0 else model.mesh_graph[start])

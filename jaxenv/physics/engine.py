@@ -3,12 +3,12 @@
 import abc
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 
 from jaxenv.physics.names import check_name
-from jaxenv.physics.poses import Poses
+from jaxenv.physics.poses import Placement, Poses
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
@@ -17,6 +17,14 @@ ALL_ENGINES = (*ENGINES, "warp")  # with those that need an extra
 PLATFORMS = ("cpu", "gpu", "tpu")
 
 ModelParams = Mapping[str, jax.Array]
+
+
+class Inputs(NamedTuple):
+    """What a step is given beside the state, under the names in `MjData`. None is zero."""
+
+    ctrl: jax.Array  # (nu,)
+    xfrc_applied: jax.Array | None = None  # (nbody, 6)
+    time: jax.Array | None = None  # () since the episode began, which only plugins read
 
 
 class Engine(abc.ABC):
@@ -38,13 +46,19 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def step(
-        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+        self, physics: Physics, inputs: Inputs, params: ModelParams, where: jax.Array
     ) -> Physics:
-        """Holds `ctrl` (nu,) for `substeps` steps. A blow-up comes back as NaN or as it is."""
+        """Holds `inputs` for `substeps` steps. A blow-up comes back as NaN or as it is."""
+
+    def shortages(
+        self, physics: Physics, inputs: Inputs, params: ModelParams
+    ) -> dict[str, jax.Array]:
+        """Flags what a step lacks room for, in words, where the engine cannot warn of it."""
+        return {}
 
     @abc.abstractmethod
-    def locate(self, qpos: jax.Array) -> Poses:
-        """Where the bodies, geoms and cameras are in the pose `qpos` (nq,)."""
+    def locate(self, placement: Placement) -> Poses:
+        """Where the bodies, geoms and cameras are."""
 
     @property
     @abc.abstractmethod

@@ -10,8 +10,8 @@ import mujoco
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from jaxenv.physics.engine import Engine, ModelParams
-from jaxenv.physics.poses import Poses, pose_shapes
+from jaxenv.physics.engine import Engine, Inputs, ModelParams
+from jaxenv.physics.poses import Placement, Poses, pose_shapes
 from jaxenv.physics.simulator import Simulation
 from jaxenv.physics.state import INTEGRATED, Physics
 
@@ -27,14 +27,15 @@ class MujocoEngine(Engine):
         return physics.replace(sensordata=jnp.where(self.scene.is_force, 0.0, fields["sensordata"]))
 
     def step(
-        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+        self, physics: Physics, inputs: Inputs, params: ModelParams, where: jax.Array
     ) -> Physics:
         sensors = physics.sensordata.shape
-        fields = self._call(self.substeps, physics, ctrl, params, where, sensordata=sensors)
+        fields = self._call(self.substeps, physics, inputs, params, where, sensordata=sensors)
         return physics.replace(**fields)
 
-    def locate(self, qpos: jax.Array) -> Poses:
-        physics, shapes = self.scene.at_rest().replace(qpos=qpos), pose_shapes(self.scene.model)
+    def locate(self, placement: Placement) -> Poses:
+        physics = self.scene.at_rest().replace(**placement._asdict())
+        shapes = pose_shapes(self.scene.model)
         fields = self._call(0, physics, None, {}, jnp.ones((), bool), **shapes)
         return Poses(**{name: fields[name] for name in shapes})
 
@@ -48,7 +49,7 @@ class MujocoEngine(Engine):
         self,
         steps: int,
         physics: Physics,
-        ctrl: jax.Array | None,
+        inputs: Inputs | None,
         params: ModelParams,
         where: jax.Array,
         **derived: tuple[int, ...],
@@ -57,14 +58,17 @@ class MujocoEngine(Engine):
         model, state = self.scene.model, {name: getattr(physics, name) for name in INTEGRATED}
         shapes = {name: array.shape for name, array in state.items()} | derived
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
-        inputs = jnp.hstack([*state.values(), jnp.zeros(model.nu) if ctrl is None else ctrl])
+        ctrl, xfrc_applied, time = inputs or Inputs(jnp.zeros(model.nu))
+        rare = {"xfrc_applied": xfrc_applied, "time": time if model.nplugin else None}
+        if physics.mocap is not None:
+            rare |= {"mocap_pos": physics.mocap[:, :3], "mocap_quat": physics.mocap[:, 3:]}
+        given = {name: x.ravel() for name, x in rare.items() if x is not None}
+        row = jnp.hstack([*state.values(), ctrl, *given.values()])
         varied = tuple((name, value.shape) for name, value in params.items())
-        simulation = Simulation(model, steps, varied, tuple(derived))
-        call = jax.custom_jvp(
-            _host_call(simulation, jax.ShapeDtypeStruct((ends[-1],), inputs.dtype))
-        )
+        simulation = Simulation(model, steps, varied, tuple(derived), tuple(given))
+        call = jax.custom_jvp(_host_call(simulation, jax.ShapeDtypeStruct((ends[-1],), row.dtype)))
         call.defjvp(_refuse_gradient)
-        packed = call(inputs, jnp.hstack([jnp.zeros(0), *map(jnp.ravel, params.values())]), where)
+        packed = call(row, jnp.hstack([jnp.zeros(0), *map(jnp.ravel, params.values())]), where)
         parts = zip(shapes.items(), jnp.split(packed, ends[:-1]), strict=True)
         return {name: part.reshape(shape) for (name, shape), part in parts}
 

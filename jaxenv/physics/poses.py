@@ -1,6 +1,6 @@
 """Where a scene's parts are in the world: all that a renderer needs of a simulation."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import mujoco
@@ -28,9 +28,22 @@ def pose_shapes(model: mujoco.MjModel) -> dict[str, tuple[int, int]]:
     }
 
 
-def place(model: mujoco.MjModel, data: mujoco.MjData, qpos: Any) -> Poses:
-    """Puts `data` into the pose `qpos` (nq,), on the host."""
-    data.qpos[:] = qpos
+def model_mocap(model: mujoco.MjModel) -> np.ndarray:
+    """(nmocap, 7) where the model has its mocap bodies."""
+    return np.hstack([model.body_pos, model.body_quat])[model.body_mocapid >= 0]
+
+
+class Placement(NamedTuple):
+    """All of a state that decides its poses."""
+
+    qpos: Any  # (nq,)
+    mocap: Any = None  # (nmocap, 7), or None for the model's
+
+
+def place(model: mujoco.MjModel, data: mujoco.MjData, placement: Placement) -> Poses:
+    """Puts `data` there, on the host."""
+    mocap = model_mocap(model) if placement.mocap is None else placement.mocap
+    data.qpos[:], data.mocap_pos[:], data.mocap_quat[:] = placement.qpos, mocap[:, :3], mocap[:, 3:]
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
         stage(model, data)
     fields: Any = {name: np.array(getattr(data, name), np.float32) for name in pose_shapes(model)}

@@ -18,9 +18,11 @@ _SENSORS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("actuatorpos", "actuatorvel", "actuatorfrc"), ("actuator",)),
     **dict.fromkeys(("tendonpos", "tendonvel"), ("tendon",)),
     "contact": ("geom",),
+    "contact_force": ("body", "geom"),
 }
 _RELATIVE = {name for name in _SENSORS if name.startswith("frame") and not name.endswith("acc")}
-_COUNT_CONTACTS = (1, 0, 1)  # data "found", no reduction, one slot
+# A contact sensor's data, reduction and slots: "found" as it is, and "force" by "netforce".
+_CONTACTS = {"contact": (1, 0, 1), "contact_force": (2, 3, 1)}
 
 Names = str | Sequence[str]
 
@@ -34,9 +36,10 @@ class Reading:
     has no axis of its own. Units are SI.
 
     Args:
-        sensor: the sensor's name in MJCF. "contact" counts a geom's contacts.
+        sensor: the sensor's name in MJCF. "contact" counts a geom's contacts, and
+            "contact_force" is the net force (3,) of all contacts on a part, in the world's axes.
         relative_to: for frame sensors, the site or body whose frame replaces the world's;
-            for "contact", the only other geom that counts.
+            for the two of contacts, the only other part of the same kind that counts.
         **part: one of `body=`, `site=`, `geom=`, `actuator=` or `tendon=`, with a name or a
             sequence of names.
     """
@@ -51,7 +54,7 @@ class Reading:
         if len(part) != 1 or not set(part) <= set(_SENSORS[sensor]) or not all(part.values()):
             options = " or ".join(f"{kind}=NAME" for kind in _SENSORS[sensor])
             raise ValueError(f"A {sensor!r} reading needs exactly one part: give {options}.")
-        if relative_to is not None and sensor not in {*_RELATIVE, "contact"}:
+        if relative_to is not None and sensor not in {*_RELATIVE, *_CONTACTS}:
             raise ValueError(f"A {sensor!r} reading has a fixed frame: leave out relative_to.")
         ((kind, names),) = part.items()
         names = names if isinstance(names, str) else tuple(names)
@@ -60,22 +63,24 @@ class Reading:
 
 def add_sensors(spec: mujoco.MjSpec, reading: Reading) -> list[mujoco.MjsSensor]:
     """Adds one sensor to `spec` for each part that `reading` names."""
-    options: dict[str, object] = {
-        "type": getattr(mujoco.mjtSensor, f"mjSENS_{reading.sensor.upper()}"),
-        "objtype": _object_type(reading, reading.kind),
-    }
-    if reading.sensor == "contact":
-        options["intprm"] = _COUNT_CONTACTS
+    is_contact = reading.sensor in _CONTACTS
+    sensor = "contact" if is_contact else reading.sensor
+    options: dict[str, object] = {"type": getattr(mujoco.mjtSensor, f"mjSENS_{sensor.upper()}")}
+    if is_contact:
+        options["intprm"] = _CONTACTS[reading.sensor]
+    # A contact's force is that on its second part.
+    own, other = ("ref", "obj") if reading.sensor == "contact_force" else ("obj", "ref")
+    options[f"{own}type"] = _object_type(reading, reading.kind)
     if reading.relative_to is not None:
-        kinds = ("geom",) if reading.sensor == "contact" else ("body", "site")
+        kinds = (reading.kind,) if is_contact else ("body", "site")
         kind_of = {name: kind for kind in kinds for name in _names_in(spec, kind)}
         check_name(" or ".join(kinds), reading.relative_to, kind_of)
-        options["reftype"] = _object_type(reading, kind_of[reading.relative_to])
-        options["refname"] = reading.relative_to
+        options[f"{other}type"] = _object_type(reading, kind_of[reading.relative_to])
+        options[f"{other}name"] = reading.relative_to
     names = (reading.names,) if isinstance(reading.names, str) else reading.names
     for name in names:
         check_name(reading.kind, name, _names_in(spec, reading.kind))
-    return [spec.add_sensor(objname=name, **options) for name in names]
+    return [spec.add_sensor(**options, **{f"{own}name": name}) for name in names]
 
 
 def _names_in(spec: mujoco.MjSpec, kind: str) -> set[str]:

@@ -12,6 +12,7 @@ from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
 from jaxenv.physics.names import check_name, check_names, part_names
+from jaxenv.physics.poses import model_mocap
 from jaxenv.physics.readings import Names, Reading, add_sensors
 from jaxenv.physics.state import Layout, Physics
 
@@ -35,6 +36,7 @@ _MOSTLY_UNUSED = ("actuator_gainprm", "actuator_biasprm")
 
 JointValues = ArrayLike | Mapping[str, ArrayLike]
 """A whole `qpos` or `qvel`, or values for some joints by name."""
+ByName = Mapping[str, ArrayLike]
 
 
 class Scene:
@@ -48,6 +50,8 @@ class Scene:
                 raise ValueError(f"The scene has a sensor named {name!r}: rename the reading.")
             groups[name] = add_sensors(spec, reading)
         model = spec.compile()
+        # Else `mj_setConst` refuses to move the centre of mass of a body that has no joint.
+        model.body_simple[model.body_dofnum == 0] = 0
         self._models = {False: model, True: copy.copy(model)}
         if features := hidden_state(model):
             raise ValueError(
@@ -99,6 +103,65 @@ class Scene:
             sensordata=jnp.zeros(model.nsensordata),
             _layout=self._layout,
         )
+
+    def at_keyframe(self, keyframe: str | ArrayLike) -> Physics:
+        """A keyframe's state, by its name or by an index, which may be traced."""
+        model = self.model
+        if isinstance(keyframe, str):
+            check_name("keyframe", keyframe, keys := part_names(model, "key"))
+            keyframe = keys[keyframe]
+        index = jnp.asarray(keyframe)
+        is_beyond = isinstance(keyframe, int | np.integer) and not 0 <= keyframe < model.nkey
+        if not model.nkey or is_beyond or index.shape or index.dtype.kind not in "iu":
+            raise ValueError(
+                f"The scene has {model.nkey} keyframes. Give a name or an index, not {keyframe}."
+            )
+        fields = {name: getattr(model, f"key_{name}") for name in ("qpos", "qvel", "act")}
+        if model.nmocap:
+            parts = (
+                x.reshape(model.nkey, model.nmocap, -1) for x in (model.key_mpos, model.key_mquat)
+            )
+            fields["mocap"] = np.concatenate(list(parts), axis=-1)
+        # A traced index that is out of range gives NaN, which ends the episode as diverged.
+        rows = {
+            name: jnp.asarray(x).at[index].get(mode="fill") for name, x in fields.items() if x.size
+        }
+        return self.at_rest().replace(**rows)
+
+    def activated(self, physics: Physics, act: ArrayLike | ByName | None) -> Physics:
+        """Writes `act`, whole or by actuator name."""
+        model = self.model
+        if not isinstance(act, Mapping):
+            return physics if act is None else physics.replace(act=_shaped("act", act, (model.na,)))
+        ids = {k: i for k, i in part_names(model, "actuator").items() if model.actuator_actnum[i]}
+        check_names("actuator with an activation", act, ids)
+        entries = {
+            model.actuator_actadr[ids[name]]: _shaped(
+                f"act[{name!r}]",
+                jnp.atleast_1d(jnp.asarray(x)),
+                (model.actuator_actnum[ids[name]],),
+            )
+            for name, x in act.items()
+        }
+        return physics.replace(act=_overwritten(physics.act, entries))
+
+    def moved(self, physics: Physics, poses: ByName | None) -> Physics:
+        """Puts mocap bodies at positions (3,), or at positions and quaternions (7,)."""
+        if poses is None:
+            return physics
+        model, bodies = self.model, part_names(self.model, "body")
+        ids = {name: model.body_mocapid[i] for name, i in bodies.items()}
+        ids = {name: i for name, i in ids.items() if i >= 0}
+        rows = jnp.asarray(model_mocap(model)) if physics.mocap is None else physics.mocap
+        return physics.replace(mocap=_with_rows(rows, "mocap body", ids, poses))
+
+    def xfrc_applied(self, forces: ByName | None) -> jax.Array | None:
+        """(nbody, 6) from forces (3,), or forces and torques (6,), by body name."""
+        if forces is None:
+            return None
+        model = self.model
+        ids = {k: i for k, i in part_names(model, "body").items() if i}
+        return _with_rows(jnp.zeros((model.nbody, 6)), "body", ids, forces)
 
     def joint_slots(self, field: str, joints: Names) -> np.ndarray:
         """Where joints lie in "qpos" or "qvel"; a scalar for one hinge or slide named alone."""
@@ -154,7 +217,7 @@ class Scene:
             check_name("model parameter", field, MODEL_PARAMS)
             shape = self.param_shape(field, jnp.asarray(value).shape)
             params[field] = _shaped(f"model_params[{field!r}]", value, shape)
-        simple = np.flatnonzero((self.model.body_simple > 0) & (self.model.body_dofnum > 0))
+        simple = np.flatnonzero(self.model.body_simple)
         if "body_ipos" in params and simple.size:
             names = [self.model.body(body).name or int(body) for body in simple]
             raise ValueError(
@@ -169,6 +232,19 @@ def _shaped(label: str, value: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
     if array.shape != shape:
         raise ValueError(f"{label} must have shape {shape}, not {array.shape}.")
     return array
+
+
+def _with_rows(rows: jax.Array, kind: str, ids: Mapping[str, int], values: ByName) -> jax.Array:
+    """Each value takes the place of its part's row, or of the first three entries."""
+    check_names(kind, values, ids)
+    entries, width = {}, rows.shape[1]
+    for name, value in values.items():
+        entries[width * ids[name]] = array = jnp.asarray(value).astype(float)
+        if array.shape not in ((3,), (width,)):
+            raise ValueError(
+                f"The {kind} {name!r} takes shape (3,) or ({width},), not {array.shape}."
+            )
+    return _overwritten(rows.ravel(), entries).reshape(rows.shape)
 
 
 def _overwritten(array: jax.Array, entries: Mapping[int, jax.Array]) -> jax.Array:

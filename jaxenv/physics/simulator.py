@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import os
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from mujoco.batch import Batch, SimulationError
 # One lock for all costs nothing, since each call keeps every core busy.
 _LOCK = threading.Lock()
 _POSITION_AND_VELOCITY = mujoco.mjtStage.mjSTAGE_VEL.value
+_FULL = [mujoco.mjtWarning.mjWARN_CONTACTFULL.value, mujoco.mjtWarning.mjWARN_CNSTRFULL.value]
 
 Params = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -32,31 +34,41 @@ class Simulation:
         params: the `MjModel` fields that differ between simulations, with the shape of the
             leading part of each that does.
         derived: the `MjData` fields to return beside the state.
+        given: the `MjData` fields that are set beside the state and `ctrl`.
     """
 
     model: mujoco.MjModel
     steps: int
     params: Params = ()
     derived: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()
 
     def run(
         self, out: np.ndarray, inputs: np.ndarray, params: np.ndarray, where: np.ndarray
     ) -> None:
         """Fills `out`: with NaN where a simulation blew up, and with zero outside `where` (n,).
 
-        A row of `inputs` holds qpos, qvel, act, qacc_warmstart and ctrl. One of `out` holds the
-        first four, then the derived fields.
+        A row of `inputs` holds qpos, qvel, act, qacc_warmstart, ctrl and the given fields. One of
+        `out` holds the first four, then the derived fields.
         """
         with _LOCK:
-            simulator = _simulator(self.model, len(where), self.params, self.derived)
+            simulator = _simulator(self.model, len(where), self.params, self.derived, self.given)
             # A blow-up must reach neither the console nor MUJOCO_LOG.TXT.
             original, silent = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
             silent.logto_console = silent.logto_file = False
             silent.set()
             try:
-                simulator.run(self.steps, out, inputs, params, where)
+                is_full = simulator.run(self.steps, out, inputs, params, where)
             finally:
                 original.set()
+        if is_full:
+            size = self.model.narena
+            warnings.warn(
+                f"MuJoCo's {size:,} bytes for contacts and constraints ran out, so those episodes "
+                f'end as diverged. Give the scene more, as in <size memory="{size // 256 + 1}K"/>.',
+                RuntimeWarning,
+                stacklevel=1,
+            )
 
 
 def settle(model: mujoco.MjModel, qpos: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -70,30 +82,41 @@ def settle(model: mujoco.MjModel, qpos: np.ndarray, steps: int) -> tuple[np.ndar
 
 class _Simulator:
     def __init__(
-        self, model: mujoco.MjModel, size: int, params: Params, derived: tuple[str, ...]
+        self,
+        model: mujoco.MjModel,
+        size: int,
+        params: Params,
+        derived: tuple[str, ...],
+        given: tuple[str, ...],
     ) -> None:
         self._batch = batch = Batch(model, size, nthread=min(size, _usable_cores()))
         integrated = _integrated_size(model)
-        # A state row begins with the time and the inputs. Nothing else in it ever changes.
-        self._time, self._inputs = batch.state[:, 0], batch.state[:, 1 : 1 + integrated + model.nu]
-        outputs = self._inputs[:, :integrated], *map(batch.bind, derived)
+        # A state row begins with the time and the usual inputs.
+        self._time, usual = batch.state[:, 0], batch.state[:, 1 : 1 + integrated + model.nu]
+        self._inputs = _columns([usual, *map(batch.bind, given)])
+        outputs = usual[:, :integrated], *map(batch.bind, derived)
         self._outputs = _columns([x.reshape(size, x[0].size) for x in outputs])
         self._params = _columns([batch.expand(x)[:, *map(slice, shape)] for x, shape in params])
         self._constants_from: np.ndarray | None = None  # the params that set_const last saw
 
     def run(
         self, steps: int, out: np.ndarray, inputs: np.ndarray, params: np.ndarray, where: np.ndarray
-    ) -> None:
+    ) -> bool:
+        """Returns whether MuJoCo's memory ran out."""
         batch, ids = self._batch, None if where.all() else np.flatnonzero(where)
         chosen = slice(None) if ids is None else ids
         # A Batch remembers whatever is not overwritten, and a pure function must not.
-        self._time[:], self._inputs[chosen], batch.warning[:] = 0, inputs[chosen], 0
+        self._time[:], batch.warning[:] = 0, 0
+        for columns, values in self._inputs:
+            values[chosen] = inputs[chosen, columns].reshape(values[chosen].shape)
         failed = self._set_params(params, chosen) if self._params else []
         advance = functools.partial(batch.step, nstep=steps) if steps else batch.forward
-        failed += _failures(advance, ids, stage=_POSITION_AND_VELOCITY)
+        errors = _failures(advance, ids, stage=_POSITION_AND_VELOCITY)
+        failed, is_full = failed + errors, any("memory" in batch.error(i) for i in errors)
         # MuJoCo resets a simulation that blows up: only its warning counts tell.
         if batch.warning.any():
             failed += np.flatnonzero(batch.warning.any(axis=(1, 2))).tolist()
+            is_full |= batch.warning[:, _FULL].any()
 
         if ids is not None:
             out.fill(0)
@@ -102,6 +125,7 @@ class _Simulator:
                 out[chosen, columns] = values[chosen]
         if failed:
             out[failed] = np.nan
+        return is_full
 
     def _set_params(self, params: np.ndarray, chosen: slice | np.ndarray) -> list[int]:
         """Derives constants again in the rows that changed. Returns those in which that fails."""

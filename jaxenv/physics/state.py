@@ -7,6 +7,7 @@ from flax import struct
 from flax.core import FrozenDict
 
 from jaxenv.physics.names import check_name
+from jaxenv.physics.poses import Placement
 
 Layout = FrozenDict[str, tuple[int, tuple[int, ...]]]
 """Where each reading starts in `sensordata`, and its shape."""
@@ -21,6 +22,8 @@ class Physics(struct.PyTreeNode):
         act: (na,) activations of actuators that have dynamics of their own.
         qacc_warmstart: (nv,) the constraint solver's first guess for the next step.
         sensordata: (nsensordata,) the values behind `readings`.
+        mocap: (nmocap, 7) the mocap bodies' positions and quaternions. It is None unless the task
+            places or moves them, and they are then where the model has them.
     """
 
     qpos: jax.Array
@@ -29,6 +32,11 @@ class Physics(struct.PyTreeNode):
     qacc_warmstart: jax.Array
     sensordata: jax.Array
     _layout: Layout = struct.field(pytree_node=False, repr=False)
+    mocap: jax.Array | None = None
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.qpos, self.mocap)
 
     @property
     def readings(self) -> FrozenDict[str, jax.Array]:

@@ -13,11 +13,11 @@ import mujoco
 import numpy as np
 
 from jaxenv.physics.batching import called_once
-from jaxenv.physics.engine import ModelParams, full_precision
+from jaxenv.physics.engine import Inputs, ModelParams, full_precision
 from jaxenv.physics.mjx.compat import mjx
-from jaxenv.physics.mjx.model import solver_model
-from jaxenv.physics.mjx.reader import MjxReader, integrated, reads_contacts
-from jaxenv.physics.names import part_names
+from jaxenv.physics.mjx.reader import MjxReader, integrated, placed
+from jaxenv.physics.mjx.support import against_readings
+from jaxenv.physics.names import numeric
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
@@ -41,10 +41,7 @@ class WarpEngine(MjxReader):
         if obstacles := self.obstacles(model):
             raise ValueError(" ".join(f"{cause}. {remedy}." for cause, remedy in obstacles))
         super().__init__(scene, substeps)
-        is_set = "warp_contacts" in part_names(model, "numeric")
-        self._contacts = (
-            int(model.numeric("warp_contacts").data[0]) if is_set else _DEFAULT_CONTACTS
-        )
+        self._contacts = numeric(model, "warp_contacts") or _DEFAULT_CONTACTS
         step = jax.custom_jvp(self._trace_step)
         step.defjvp(_refuse_gradient)
         self._step = jax.jit(step)
@@ -63,45 +60,39 @@ class WarpEngine(MjxReader):
                 load(model)
             except NotImplementedError as error:
                 return [(f"{cause}: {str(error).rstrip('.')}", "Use engine='mujoco'")]
-        return []
+        return list(against_readings(model))
 
     def step(
-        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+        self, physics: Physics, inputs: Inputs, params: ModelParams, where: jax.Array
     ) -> Physics:
         if jax.enable_x64.value:
             raise ValueError("The engine 'warp' is 32-bit only. Turn x64 off, or use 'mjx'.")
-        return self._step(physics, ctrl, params, where)
+        return self._step(physics, inputs._replace(time=None), params, where)
 
     @property
     def working_bytes(self) -> tuple[int, int]:
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self._blank(1))), 0
 
-    @staticmethod
-    def _adapted(model: mujoco.MjModel) -> mujoco.MjModel:
-        """Without collisions, of which Warp has more kinds than MJX, unless they are read."""
-        if reads_contacts(model):
-            return solver_model(model)
-        model = copy.copy(model)
-        model.geom_contype[:] = model.geom_conaffinity[:] = 0
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
-        return model
-
     def _trace_step(
-        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+        self, physics: Physics, inputs: Inputs, params: ModelParams, where: jax.Array
     ) -> Physics:
         with full_precision():
             fields = self._model_fields(params)
-            physics = called_once(self._step_all)(physics, ctrl, fields, where)
+            physics = called_once(self._step_all)(physics, inputs, fields, where)
             return self._with_readings(physics, params)
 
     def _step_all(
-        self, physics: Physics, ctrl: jax.Array, fields: ModelParams, where: jax.Array
+        self, physics: Physics, inputs: Inputs, fields: ModelParams, where: jax.Array
     ) -> Physics:
         """A whole batch, since its envs share one buffer of contacts."""
-        nominal, blank = _warp_model(self.scene.model), self._blank(len(ctrl))
+        nominal, blank = _warp_model(self.scene.model), self._blank(len(where))
 
-        def step_one(physics: Physics, ctrl: jax.Array, fields: ModelParams) -> Any:
-            model, start = nominal.replace(**fields), blank.replace(ctrl=ctrl)
+        def step_one(physics: Physics, inputs: Inputs, fields: ModelParams) -> Any:
+            given = {name: x for name, x in inputs._asdict().items() if x is not None}
+            model, start = (
+                nominal.replace(**fields),
+                placed(blank, physics.placement).replace(**given),
+            )
 
             def substep(physics: Physics, _: None) -> tuple[Physics, jax.Array]:
                 data = mjx.step(model, start.replace(**integrated(physics)))
@@ -111,7 +102,7 @@ class WarpEngine(MjxReader):
             physics, overflows = jax.lax.scan(substep, physics, length=self.substeps)
             return physics, overflows.any()
 
-        physics, is_cut = jax.vmap(step_one)(physics, ctrl, fields)
+        physics, is_cut = jax.vmap(step_one)(physics, inputs, fields)
         warn = functools.partial(jax.debug.callback, functools.partial(_warn, self._contacts))
         jax.lax.cond((is_cut & where).any(), warn, lambda: None)
         return physics.replace(qpos=jnp.where(is_cut[:, None], jnp.nan, physics.qpos))
@@ -130,8 +121,10 @@ def _warp_model(model: mujoco.MjModel) -> mjx.Model:
     import warp
 
     warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)
+    bare = copy.copy(model)
+    bare.opt.ccd_tolerance = max(model.opt.ccd_tolerance, 1e-6)  # what 32 bits can reach
     with jax.ensure_compile_time_eval():
-        put = mjx.put_model(copy.copy(model), impl="warp")
+        put = mjx.put_model(bare, impl="warp")
     changes = {"opt._impl.warn_overflow": 0}
     # mujoco-mjx 4.2.0 passes these sets of sensor types as int32, which the later types overflow.
     # They only say what to prepare for, and an accelerometer needs what those that matter do.

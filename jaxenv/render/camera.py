@@ -1,6 +1,7 @@
 """Cameras: the model's own by name, or one placed by eye and target."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -56,6 +57,14 @@ class Lens(NamedTuple):
     pos: jax.Array
     mat: jax.Array
     fovy: float
+    intrinsics: np.ndarray | None = None  # (2, 2) focal lengths and principal point, in pictures
+
+    def in_pixels(self, width: int, height: int) -> tuple[list[float], list[float]]:
+        """The focal lengths along x and y, and the principal point from the top left."""
+        if self.intrinsics is None:
+            return [height / 2 / math.tan(math.radians(self.fovy) / 2)] * 2, [width / 2, height / 2]
+        focal, shift = self.intrinsics * (width, height)
+        return focal.tolist(), (np.array([width, height]) / 2 - shift).tolist()
 
 
 def camera_from_plain(value: Any) -> Any:
@@ -86,7 +95,9 @@ def model_camera(model: mujoco.MjModel, camera: CameraChoice) -> int | None:
 def aim(model: mujoco.MjModel, poses: Poses, camera: CameraChoice) -> Lens:
     if (index := model_camera(model, camera)) is not None:
         mat = poses.cam_xmat[index].reshape(3, 3)
-        return Lens(poses.cam_xpos[index], mat, model.cam_fovy[index])
+        sensor = model.cam_sensorsize[index]
+        intrinsics = model.cam_intrinsic[index].reshape(2, 2) / sensor if sensor.all() else None
+        return Lens(poses.cam_xpos[index], mat, model.cam_fovy[index], intrinsics)
     if not isinstance(camera, Camera):
         return _placed(model, Camera(), anchor=poses.subtree_com[0])
     if camera.track is None:

@@ -14,6 +14,7 @@ from jaxenv.core.config import annotations, check_count, coerce_float
 from jaxenv.core.env import Env, check_env
 from jaxenv.files import PathLike, write_file
 from jaxenv.physics.names import check_name, check_names
+from jaxenv.physics.poses import Placement
 from jaxenv.render.painter import Painter
 from jaxenv.render.picture import Look
 
@@ -34,11 +35,14 @@ def names_a_video(path: PathLike) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Clip:
-    """An episode's data for each of n frames: `qpos` (n, nq), buffers and named values."""
+    """An episode's data for each of n frames: poses, buffers and named values."""
 
-    qpos: np.ndarray
+    placements: Placement
     buffers: Any
     values: Mapping[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.placements.qpos)
 
 
 class Film:
@@ -133,8 +137,8 @@ class Film:
             )
 
     def _tile(self, clip: Clip, index: int) -> np.ndarray:
-        buffers = jax.tree.map(lambda array: array[index], clip.buffers)
-        image = np.hstack([painter(clip.qpos[index], buffers) for painter in self._painters])
+        moment = jax.tree.map(lambda array: array[index], (clip.placements, clip.buffers))
+        image = np.hstack([painter(*moment) for painter in self._painters])
         if self._overlay:
             from jaxenv.render.overlay import with_overlay
 
@@ -145,7 +149,7 @@ class Film:
 
     def _schedule(self, clip: Clip) -> list[int]:
         """Every stride-th pose, and always the terminal one."""
-        last = len(clip.qpos) - 1
+        last = len(clip) - 1
         return [*range(0, last, self._stride), last]
 
     def _size(self, tiles: int) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from jax.scipy.spatial.transform import Rotation
 from jaxenv.core.marker import Marker
 from jaxenv.physics.names import check_name, part_names
 from jaxenv.physics.poses import Poses
-from jaxenv.render.shapes import SHAPES
+from jaxenv.physics.rays.shapes import SHAPES
 
 _Type = mujoco.mjtGeom
 PLANE, HEIGHTFIELD = _Type.mjGEOM_PLANE.value, _Type.mjGEOM_HFIELD.value

@@ -36,7 +36,7 @@ class OpenGLRenderer:
         self._lock = threading.Lock()
         self._worker = _first_working(model, look)
 
-    def __call__(self, qpos: Any, poses: Poses, markers: Sequence[Marker]) -> np.ndarray:
+    def __call__(self, data: mujoco.MjData, poses: Poses, markers: Sequence[Marker]) -> np.ndarray:
         model, look = self._model, self._look
         camera: Any = model_camera(model, look.camera)
         if camera is None:
@@ -51,11 +51,12 @@ class OpenGLRenderer:
             ]
         dtype, channels = _PIXELS[look.mode]
         image = np.empty((look.height, look.width, *channels), dtype)
+        state = {name: getattr(data, name) for name in ("qpos", "mocap_pos", "mocap_quat")}
         with self._lock:
             if not self._worker.is_running:
                 self._worker = _first_working(model, look)
             answer = self._worker.ask(
-                {"qpos": qpos, "camera": camera, "markers": shapes}, image.nbytes
+                {"state": state, "camera": camera, "markers": shapes}, image.nbytes
             )
         return np.frombuffer(answer, dtype).reshape(image.shape)
 

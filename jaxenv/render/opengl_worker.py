@@ -33,10 +33,11 @@ def main() -> None:
 
 
 def _draw(
-    renderer: mujoco.Renderer, data: mujoco.MjData, look: Any, qpos: Any, camera: Any, markers: Any
+    renderer: mujoco.Renderer, data: mujoco.MjData, look: Any, state: Any, camera: Any, markers: Any
 ) -> np.ndarray:
     model, scene = renderer.model, renderer.scene
-    data.qpos[:] = qpos
+    for name, values in state.items():
+        getattr(data, name).flat = np.ravel(values)
     mujoco.mj_fwdKinematics(model, data)
     shown = mujoco.MjvOption()
     shown.sitegroup[:] = 0

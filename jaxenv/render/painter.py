@@ -10,14 +10,14 @@ import numpy as np
 from jaxenv.core.task import Task
 from jaxenv.physics.engine import default_platform
 from jaxenv.physics.names import check_name
-from jaxenv.physics.poses import Poses, place
+from jaxenv.physics.poses import Placement, Poses, place
 from jaxenv.render.camera import CameraChoice, check_camera, model_camera
 from jaxenv.render.geoms import has_meshes, has_textures
 from jaxenv.render.picture import Look, picture
 
 
 class Painter:
-    """`painter(qpos, buffers)` is a picture. What cannot be drawn is refused when it is made."""
+    """`painter(placement, buffers)` is a picture. What cannot be drawn is refused at once."""
 
     def __init__(self, task: Task, look: Look, renderer: str) -> None:
         check_name("renderer", renderer, ("auto", "raycast", "opengl"))
@@ -33,10 +33,10 @@ class Painter:
 
             self._opengl = opengl_renderer(model, look)
 
-    def __call__(self, qpos: Any, buffers: Any) -> np.ndarray:
-        poses = place(self._task.model, self._data, qpos)
+    def __call__(self, placement: Placement, buffers: Any) -> np.ndarray:
+        poses = place(self._task.model, self._data, placement)
         if self._opengl:
-            return self._opengl(qpos, poses, self._task.markers(buffers))
+            return self._opengl(self._data, poses, self._task.markers(buffers))
         return np.asarray(_ray_cast(self._task, poses, buffers, self._look))
 
 

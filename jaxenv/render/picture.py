@@ -15,11 +15,11 @@ from jaxenv import simd
 from jaxenv.core.config import Config, check_count
 from jaxenv.core.marker import Marker
 from jaxenv.physics.poses import Poses
+from jaxenv.physics.rays.shapes import Vec, along, dot, unit
 from jaxenv.render import shading
 from jaxenv.render.camera import CameraChoice, Lens, aim, check_camera
 from jaxenv.render.geoms import HEIGHTFIELD, PLANE, scene_geoms
 from jaxenv.render.raycast import Caster, Hits
-from jaxenv.render.shapes import Vec, along, dot, unit
 
 LARGEST_SIDE = 4096
 
@@ -163,7 +163,8 @@ class _Film:
 
     def __post_init__(self) -> None:
         self.mat = jnp.float32(self.lens.mat)
-        self.pitch = 2 * math.tan(math.radians(self.lens.fovy) / 2) / self.height
+        self._focal, self._centre = self.lens.in_pixels(self.width, self.height)
+        self.pitch = 1 / min(self._focal)
         self.tile, side = (_TILE, _SQUARE) if self.by_tiles else ((self.height, self.width), 1)
         squares = -(-self.height // (side * self.tile[0])), -(-self.width // (side * self.tile[1]))
         self._grid = (*squares, side, side)
@@ -193,4 +194,5 @@ class _Film:
         return image.reshape(math.prod(image.shape[:3]), -1)[: self.height, : self.width]
 
     def _on_film(self, column: Any, row: Any) -> tuple[Any, Any]:
-        return (column - self.width / 2) * self.pitch, (self.height / 2 - row) * self.pitch
+        (x, y), (across, down) = self._centre, self._focal
+        return (column - x) * (1 / across), (y - row) * (1 / down)

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxenv.physics.rays.heightfield import heightfield
+from jaxenv.physics.rays.shapes import SHAPES, Shape, Vec, along, dot, unit
 from jaxenv.render.geoms import HEIGHTFIELD, PLANE, Geoms
-from jaxenv.render.heightfield import heightfield
-from jaxenv.render.shapes import SHAPES, Shape, Vec, along, dot, unit
 
 _CAMERA = (0.0, 0.0, 0.0)
 _NORMAL_STEPS = 511  # each component of a packed normal takes 10 bits

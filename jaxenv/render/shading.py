@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxenv.render.shapes import Vec, dot, unit
+from jaxenv.physics.rays.shapes import Vec, dot, unit
 
 SUN = np.array([0.38, -0.42, 0.82]) / np.linalg.norm([0.38, -0.42, 0.82])
 

@@ -30,6 +30,15 @@ _QUANTITIES = {
     "damping": _Quantity("joint"),
     "armature": _Quantity("joint"),
 }
+# By type of gain and of bias, which parameters are stiffnesses (1) and which dampings (2). Of a
+# muscle's force and scale only one counts.
+_ROLES = {
+    "gain": {
+        **dict.fromkeys(("FIXED", "PID", "SO3"), (1,)),
+        **{"AFFINE": (1, 1, 2), "MUSCLE": (0, 0, 1, 1), "DCMOTOR": (0, 0, 0, 0, 1, 1, 2)},
+    },
+    "bias": {"AFFINE": (1, 1, 2), "SO3": (1, 1, 2), "MUSCLE": (0, 0, 1, 1)},
+}
 
 
 def randomize(model: mujoco.MjModel, key: jax.Array, ranges: Randomization) -> dict[str, jax.Array]:
@@ -45,7 +54,7 @@ def randomize(model: mujoco.MjModel, key: jax.Array, ranges: Randomization) -> d
             "mass": a factor on bodies' mass and inertia.
             "centre_of_mass": a shift of bodies' along each axis, in m.
             "friction": a factor on geoms' sliding friction; one draw for all of a selector's.
-            "gains": factors on actuators' stiffness or gain, and on their damping.
+            "gains": factors on actuators' stiffness, gain or strength, and on their damping.
             "damping", "armature": a factor on joints'.
     """
     check_randomization(ranges)
@@ -97,9 +106,11 @@ def _fields(
             "body_inertia": model.body_inertia * drawn,
         }
     if quantity == "gains":
+        factors = jnp.column_stack([jnp.ones(len(drawn)), drawn])
         return {
-            "actuator_gainprm": model.actuator_gainprm[:, :1] * drawn[:, :1],
-            "actuator_biasprm": model.actuator_biasprm[:, :3] * drawn[:, np.array([0, 0, 1])],
+            field: getattr(model, field)[:, : roles.shape[1]]
+            * jnp.take_along_axis(factors, roles, 1)
+            for field, roles in _gain_roles(model).items()
         }
     if quantity == "friction":
         for pattern, mask in zip(patterns, masks, strict=True):
@@ -134,7 +145,29 @@ def _is_affected(model: mujoco.MjModel, quantity: str) -> np.ndarray:
         return _grips(model).any(axis=1) | np.isin(np.arange(model.ngeom), paired)
     if quantity in ("damping", "armature"):
         return getattr(model, f"dof_{quantity}")[model.jnt_dofadr] > 0
-    return model.actuator_gainprm[:, 0] != 0 if quantity == "gains" else model.body_mass > 0
+    if quantity == "gains":
+        scaled = (getattr(model, k)[:, : x.shape[1]] * x for k, x in _gain_roles(model).items())
+        return np.count_nonzero(np.hstack(list(scaled)), axis=1) > 0
+    return model.body_mass > 0
+
+
+def _gain_roles(model: mujoco.MjModel) -> dict[str, np.ndarray]:
+    """For the first columns of the actuators' parameters: 1 for a stiffness, 2 for a damping."""
+    roles = {}
+    for kind, least in (("gain", 1), ("bias", 3)):
+        values, types = (getattr(model, f"actuator_{kind}{x}") for x in ("prm", "type"))
+        enum, table = getattr(mujoco, f"mjt{kind.title()}"), np.zeros(values.shape, int)
+        for row, code, plugin in zip(table, types, model.actuator_plugin, strict=True):
+            columns = _ROLES[kind].get(enum(code).name.split("_")[1], ()) if plugin < 0 else ()
+            row[: len(columns)] = columns
+        used = np.flatnonzero((table * values).any(axis=0))
+        roles[f"actuator_{kind}prm"] = table[:, : max(least, *used + 1, 0)]
+    # A velocity servo's one gain is in both, and must be scaled alike.
+    _, spring, damper = model.actuator_biasprm[:, :3].T
+    is_servo = (spring == 0) & (damper == -model.actuator_gainprm[:, 0]) & (damper != 0)
+    for table in roles.values():
+        table[is_servo, 0] *= 2
+    return roles
 
 
 def _grips(model: mujoco.MjModel) -> np.ndarray:

@@ -66,6 +66,7 @@ class _Traced:
     """A function as a jaxpr of plain arrays: keys are their words, and closures are operands."""
 
     def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        tree: Any
         leaves, tree = jax.tree.flatten(args)
         operands, wrap = _unwrapped([jnp.asarray(x) for x in leaves])
 

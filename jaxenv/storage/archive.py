@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from jax.sharding import NamedSharding
 
@@ -32,6 +33,19 @@ def rebuild(like: Tree, arrays: Mapping[str, Any], label: str) -> Tree:
     """The tree of shapes `like`, filled from `arrays`. Names that it lacks are ignored."""
     leaves = [_leaf(arrays, name, model, label) for name, model in by_name(like).items()]
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def with_all_gains(arrays: Mapping[str, Any], like: Any, model: mujoco.MjModel) -> Named:
+    """A state may hold fewer columns of its actuators' parameters than `like`. Adds the model's."""
+    whole = dict(arrays)
+    for name, wanted in by_name(like).items():
+        *_, group, field = "", *name.split("/")
+        if group == "model_params" and field.endswith("prm") and name in arrays:
+            rest = getattr(model, field)[:, np.shape(arrays[name])[-1] : wanted.shape[-1]]
+            if rest.size and np.shape(arrays[name])[:-1] == wanted.shape[:-1]:
+                rest = np.broadcast_to(rest, wanted.shape[:-2] + rest.shape)
+                whole[name] = np.concatenate([arrays[name], rest], axis=-1)
+    return whole
 
 
 def _leaf(arrays: Mapping[str, Any], name: str, model: Any, label: str) -> jax.Array:

@@ -92,12 +92,14 @@ def _state_from(arrays: archive.Named, env: Env, label: str) -> State:
         for name in MODEL_PARAMS
         if f"model_params/{name}" in arrays
     }
+    for name, drawn in single.model_params.items():
+        shapes[name] = max(shapes.get(name, ()), drawn.shape)
     params = single.model_params.copy(
         {name: jax.ShapeDtypeStruct(shape, single.reward.dtype) for name, shape in shapes.items()}
     )
     single = single.replace(model_params=params, final=single.final.replace(model_params=params))
     like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(batch + x.shape, x.dtype), single)
-    return archive.rebuild(like, arrays, label)
+    return archive.rebuild(like, archive.with_all_gains(arrays, like, scene.model), label)
 
 
 def _binary(file: Any, method: str) -> Any:

@@ -22,6 +22,7 @@ from jaxenv.core.tree import is_key, structure
 from jaxenv.physics.choice import usual_engines
 from jaxenv.physics.engine import ALL_ENGINES, ENGINES
 from jaxenv.physics.names import check_names
+from jaxenv.testing.agreement import agrees_with
 from jaxenv.testing.bench import (
     NUM_ENVS,
     Bench,
@@ -34,8 +35,6 @@ from jaxenv.testing.bench import (
 
 _ROUNDING = 1e-3
 _TOLERANCE = 1e-2
-_AGREEMENT_STEPS = 5
-_AGREEING_SHARE = 0.9
 _SOME = np.arange(NUM_ENVS) % 3 == 0
 
 
@@ -52,9 +51,10 @@ def check_task(
         task: a registered name, a `Task`, or an env.
         engines: the engines to check; by default "mujoco", "mjx", and on a CPU "simd" if it can run
             the model. "mjx" adds a minute or so of compiling.
-        tolerance: how far the engines may differ after 5 steps from the same starts, in positions
-            (m or rad) and return, relative to values beyond 1. Nine envs in ten must keep it,
-            since a contact that one engine just makes and the other just misses parts them.
+        tolerance: how far the engines may differ, relative to values beyond 1: in positions,
+            velocities, readings and observations after one step from the same states, and in
+            positions and return after 5. Nine envs in ten must keep it, since a contact that one
+            engine just makes and the other just misses parts them.
         seed: decides the starts and the actions.
     """
     if engines is None:
@@ -79,7 +79,7 @@ def outcomes(
         if bench.env.engine == "mjx":
             checks["The step lowers for GPUs and TPUs"] = _lowers_for_accelerators
         if bench is not benches[0]:
-            agrees = functools.partial(_agrees_with, other=benches[0], tolerance=tolerance)
+            agrees = functools.partial(agrees_with, other=benches[0], tolerance=tolerance)
             checks[f"It agrees with {engines[0]}"] = agrees
         for claim, check in checks.items():
             try:
@@ -109,10 +109,11 @@ def _random_actions_are_safe(bench: Bench) -> None:
     for step, state in enumerate(bench.states):
         broken = [path for path, x in arrays(state).items() if not np.isfinite(x).all()]
         require(not broken, f"After {step} steps these are not finite: {', '.join(broken)}")
-        require(
-            ~state.diverged,
-            f"Step {step} diverged: look for a NaN or inf from a hook, or an unstable model",
-        )
+        if state.diverged.any():
+            faults = jax.jit(jax.vmap(functools.partial(bench.env._layers.faults, bench.env.task)))
+            flags = faults(bench.states[step - 1], bench.actions[step - 1])
+            names = [name for name, flag in flags.items() if flag.any()]
+            raise AssertionError(f"Step {step} diverged: look at {', '.join(names)}")
 
 
 def _step_is_pure(bench: Bench) -> None:
@@ -135,10 +136,11 @@ def _step_is_pure(bench: Bench) -> None:
 def _traced_afresh(env: Env, state: State, action: jax.Array) -> tuple[str, list[bytes]]:
     def run_hooks(state: State, action: jax.Array) -> Any:
         task, now = env.task, lifecycle.view(env._layers.engine, state)
-        start = hooks.begin(task, env._layers.engine.scene, state.key, state.key, state.persistent)
-        stepping = hooks.control(task, now, action), hooks.advance(task, now, now, state.key)
+        scene = env._layers.engine.scene
+        start = hooks.begin(task, scene, state.key, state.key, state.persistent)
+        stepping = hooks.inputs(task, scene, now, action), hooks.advance(task, now, now, state.key)
         scoring = hooks.terminated(task, now), hooks.raw_terms(task, now, now)
-        pushed = hooks.disturbed(task, env._layers.engine.scene, now)
+        pushed = hooks.disturbed(task, scene, now, action)
         return start, stepping, pushed, scoring, hooks.observe(task, now, state.key)
 
     program = jax.make_jaxpr(run_hooks)(state, action)
@@ -270,6 +272,8 @@ def _divergence_is_contained(bench: Bench) -> None:
         "An infinite velocity": (with_physics("qvel", np.inf), action),
         "A velocity of 1e11": (with_physics("qvel", 1e11), action),
     }
+    if not action.size:
+        cases = {name: x for name, x in cases.items() if "action" not in name}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for case, inputs in cases.items():
             after = bench.step(*inputs)
@@ -311,17 +315,6 @@ def _lowers_for_accelerators(bench: Bench) -> None:
             traced.lower(lowering_platforms=(platform,))
         except (NotImplementedError, ValueError) as error:
             raise AssertionError(f"The step does not lower for {platform}: {error}") from error
-
-
-def _agrees_with(bench: Bench, other: Bench, tolerance: float) -> None:
-    ends = (b.states[_AGREEMENT_STEPS] for b in (bench, other))
-    errors = distances(*({"qpos": s.physics.qpos, "return": s.episode_return} for s in ends))
-    for name, error in errors.items():
-        gap = np.quantile(error, _AGREEING_SHARE)
-        require(
-            gap <= tolerance,
-            f"Its {name} is {gap:.2g} from {other.env.engine}'s; the tolerance is {tolerance}",
-        )
 
 
 def _garbage(tree: Any) -> Any:

@@ -57,7 +57,7 @@ class Episode:
     @property
     def qpos(self) -> np.ndarray:
         """(length + 1, nq) every pose, from the first to the terminal one."""
-        return clip_of(self).qpos
+        return clip_of(self).placements.qpos
 
     @property
     def rewards(self) -> np.ndarray:
@@ -136,4 +136,4 @@ def clip_of(episode: Episode) -> Clip:
     values["step"] = np.append(steps.episode_steps[0] - 1, steps.episode_steps)
     earlier = steps.episode_return[0] - steps.reward[0]
     values["return"] = np.append(earlier, steps.episode_return)
-    return Clip(moments.qpos, moments.buffers, values)
+    return Clip(moments.placement, moments.buffers, values)

@@ -12,6 +12,7 @@ from jaxenv.core.layers import Filter
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
 from jaxenv.physics import Engine
+from jaxenv.physics.poses import Placement
 from jaxenv.render.camera import CameraChoice
 from jaxenv.render.painter import Painter, check_castable
 from jaxenv.render.picture import Look, picture
@@ -26,7 +27,11 @@ class Pixels(Filter):
         self, task: Task, engine: Engine, state: State, last: Arrays | None, is_step: bool
     ) -> Arrays:
         return state.obs.copy(
-            {"pixels": _traced_picture(task, state.physics.qpos, state.buffers, engine, self.look)}
+            {
+                "pixels": _traced_picture(
+                    task, state.physics.placement, state.buffers, engine, self.look
+                )
+            }
         )
 
     def undo(self, obs: Arrays) -> Arrays:
@@ -73,9 +78,9 @@ def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> A
     """
     look, engine = Look().replace(**options), layers_of(env).engine
     refuse_batch("jaxenv.draw", state)
-    inputs = env.task, state.physics.qpos, state.buffers
+    inputs = env.task, state.physics.placement, state.buffers
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(inputs)):
-        return np.array(Painter(env.task, look, renderer)(state.physics.qpos, state.buffers))
+        return np.array(Painter(env.task, look, renderer)(state.physics.placement, state.buffers))
     if renderer not in ("auto", "raycast"):
         raise ValueError(f"Only the ray caster works under jit and vmap, not {renderer!r}.")
     _check_traceable(env.task, look)
@@ -89,7 +94,7 @@ def _check_traceable(task: Task, look: Look) -> None:
 
 @functools.partial(jax.jit, static_argnames=("engine", "look"))
 def _traced_picture(
-    task: Task, qpos: jax.Array, buffers: Any, engine: Engine, look: Look
+    task: Task, placement: Placement, buffers: Any, engine: Engine, look: Look
 ) -> jax.Array:
-    qpos, markers = jax.lax.stop_gradient((qpos, task.markers(buffers)))
-    return picture(task.model, engine.locate(qpos), markers, look, by_tiles=False)
+    placement, markers = jax.lax.stop_gradient((placement, task.markers(buffers)))
+    return picture(task.model, engine.locate(placement), markers, look, by_tiles=False)

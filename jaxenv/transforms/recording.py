@@ -75,7 +75,7 @@ class Recording(Struct):
                 "recording.episode().save."
             )
         clips = [clip_of(episode) for episode in episodes]
-        film.check_video(clips if grid else sorted(clips, key=lambda clip: len(clip.qpos))[-1:])
+        film.check_video(clips if grid else sorted(clips, key=len)[-1:])
         folder = writable_folder(folder)
         if not grid:
             return [save_episode(episode, film, folder, name, overwrite) for episode in episodes]

@@ -14,12 +14,13 @@ from flax import struct
 from jaxenv.core.config import check_count
 from jaxenv.core.state import Arrays, Final, State
 from jaxenv.core.tree import Struct, key_words
+from jaxenv.physics.poses import Placement
 
 
 class Moment(Struct):
     """What one frame is drawn from: the pose, and the buffers that place the task's markers."""
 
-    qpos: jax.Array
+    placement: Placement
     buffers: Any
 
 
@@ -155,7 +156,7 @@ def kept_step(before: State, after: State, envs: tuple[int, ...]) -> Steps:
 
 
 def _moment(source: State | Final) -> Moment:
-    return Moment(source.physics.qpos, jax.tree.map(key_words, source.buffers))
+    return Moment(source.physics.placement, jax.tree.map(key_words, source.buffers))
 
 
 def _state_in(carry: Any) -> State:

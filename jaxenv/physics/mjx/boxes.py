@@ -9,10 +9,13 @@ from jaxenv.physics.mjx.geometry import (
     TINY,
     Geom,
     Points,
+    chosen,
     direction_and_length,
     dot,
     epsilon,
+    is_most,
     points,
+    quotient,
     sign,
 )
 from jaxenv.physics.mjx.primitives import off_surface
@@ -22,26 +25,12 @@ _EDGE_GAIN = 0.05  # unless it is so much shallower
 _ROUND = ((1, 1), (-1, 1), (-1, -1), (1, -1))  # a face's corners
 
 
-def _is_most(values: jax.Array) -> jax.Array:
-    """Flags the first of the greatest along the last axis."""
-    return np.arange(values.shape[-1]) == values.argmax(axis=-1)[..., None]
-
-
-def _chosen(flags: jax.Array, rows: jax.Array) -> jax.Array:
-    return jnp.where(flags, rows.T, 0).sum(axis=-1).T
-
-
-def _quotient(x: jax.Array, y: jax.Array, otherwise: jax.Array | float) -> jax.Array:
-    is_zero = jnp.abs(y) < TINY
-    return jnp.where(is_zero, otherwise, x / jnp.where(is_zero, 1, y))
-
-
 def sphere_box(sphere: Geom, box: Geom, margin: jax.Array) -> Points:
     centre = box.local(sphere.pos - box.pos)
     beyond = jnp.abs(centre) - box.size
     away, gap = direction_and_length(jnp.maximum(beyond, 0))
     is_inside = gap == 0
-    away = jnp.where(is_inside[..., None], _is_most(beyond), away) * sign(centre)
+    away = jnp.where(is_inside[..., None], is_most(beyond), away) * sign(centre)
     return off_surface(sphere, -box.world(away), jnp.where(is_inside, beyond.max(axis=-1), gap))
 
 
@@ -58,15 +47,28 @@ def capsule_box(capsule: Geom, box: Geom, margin: jax.Array) -> Points:
     """A sphere where its axis is nearest, and another as far along as it stays beside the box."""
     centre, axis = box.local(capsule.pos - box.pos), box.local(capsule.axis)
     half = capsule.size[1]
+    # An axis that passes into the box has no one nearest point, so it is first moved out.
+    ways, sines = direction_and_length(jnp.vstack([jnp.eye(3), jnp.cross(jnp.eye(3), axis)]))
+    depths = dot(jnp.abs(ways), box.size) + half * jnp.abs(dot(ways, axis))
+    depths = jnp.where(sines > 0, depths - jnp.abs(dot(ways, centre)), APART)
+    shift, way = depths.min(), chosen(is_most(-depths), ways)
+    shift = jnp.where(shift > 0, shift + capsule.size[0], 0)
+    offset = shift * sign(dot(way, centre)) * way
+    centre += offset
+
     first = _nearest_along(centre, axis, half, box.size)
     point = centre + first * axis
-    beyond = jnp.abs(point) - box.size
-    is_out = beyond > 4 * epsilon() * box.size
+    is_out = _is_beyond(point, box.size)
+    # To MuJoCo an end beside an edge is at a corner, if the endless axis passes nearest beyond it.
+    across, beside = jnp.where(is_out, axis, 0), point - jnp.clip(point, -box.size, box.size)
+    passing = point - axis * quotient(dot(beside, across), dot(across, across), 0)
+    point = jnp.where((is_out.sum() == 2) & ~is_out & _is_beyond(passing, box.size), passing, point)
+    is_out = _is_beyond(point, box.size)
     inward = jnp.where(axis > 0, -1, 1) * sign(point)  # 1 where going along the axis leads back
     count, backs = is_out.sum(), (is_out & (inward > 0)).sum()
 
     # Off an edge, it runs along the face that it meets at the lesser angle.
-    is_leaving = _is_most(jnp.where(is_out, jnp.abs(axis), -1))
+    is_leaving = is_most(jnp.where(is_out, jnp.abs(axis), -1))
     # Off a corner, it runs along an edge if that is within 45 degrees, and else along a face.
     is_odd = (inward > 0) == (backs == 1)
     is_on_edge = dot(is_odd, axis**2) > 0.5
@@ -76,22 +78,27 @@ def capsule_box(capsule: Geom, box: Geom, margin: jax.Array) -> Points:
         (dot(is_leaving, inward), is_leaving | ~is_out),
         (dot(is_odd, inward) * jnp.where(is_on_edge, 1, -1), is_odd == is_on_edge),
     )
-    room = _quotient(
+    room = quotient(
         box.size - sign(way * axis) * jnp.clip(point, -box.size, box.size), jnp.abs(axis), APART
     )
     second = jnp.clip(first + way * jnp.where(is_limit, room, APART).min(), -half, half)
     has_second = (count == 1) | ((backs > 0) & (backs < count))
 
-    centres = capsule.pos + jnp.stack([first, second])[:, None] * capsule.axis
+    centres = capsule.pos + box.world(offset) + jnp.stack([first, second])[:, None] * capsule.axis
     found = sphere_box(capsule._replace(pos=centres), box, margin)
-    return found._replace(dist=found.dist.at[1].set(jnp.where(has_second, found.dist[1], APART)))
+    dist = jnp.where(jnp.append(True, has_second), found.dist - shift, APART)
+    return found._replace(dist=dist, pos=found.pos - box.world(offset) / 2)
+
+
+def _is_beyond(point: jax.Array, size: jax.Array) -> jax.Array:
+    return jnp.abs(point) - size > 4 * epsilon() * size
 
 
 def _nearest_along(
     centre: jax.Array, axis: jax.Array, half: jax.Array, size: jax.Array
 ) -> jax.Array:
     """Where a segment is nearest a box. The slope of the squared distance is linear in pieces."""
-    crossings = _quotient(jnp.stack([-size, size]) - centre, axis, half)
+    crossings = quotient(jnp.stack([-size, size]) - centre, axis, half)
     knots = jnp.hstack([-half, half, jnp.clip(crossings.ravel(), -half, half)])
     places = centre + knots[:, None] * axis
     outside = places - jnp.clip(places, -size, size)
@@ -102,14 +109,7 @@ def _nearest_along(
         jnp.where(is_low, slopes, -APART).max(),
         jnp.where(is_low, APART, slopes).min(),
     )
-    nearest = low + (high - low) * jnp.minimum(falling / (falling - rising), 1)
-    # An axis that passes into the box has no one nearest point.
-    enters = jnp.where(jnp.abs(axis) < TINY, -half, crossings.min(axis=0)).max()
-    leaves = crossings.max(axis=0).min()
-    middle = (jnp.maximum(enters, -half) + jnp.minimum(leaves, half)) / 2
-    inside = jnp.where(enters <= -half, -half, jnp.where(leaves >= half, half, middle))
-    is_pierced = (jnp.abs(centre + middle * axis) < size).all() & (jnp.abs(middle) < half)
-    return jnp.where(is_pierced, inside, nearest)
+    return low + (high - low) * jnp.minimum(falling / (falling - rising), 1)
 
 
 def _separations(
@@ -139,10 +139,10 @@ def box_box(first: Geom, second: Geom, margin: jax.Array) -> Points:
     crossed, sines = direction_and_length(jnp.cross(jnp.eye(3)[:, None], turn.T).reshape(9, 3))
     edges = _separations(crossed, offset, turn, (first.size, second.size))
     edges = jnp.where(sines**2 < epsilon(), -APART, edges)
-    is_face, is_edge, face, edge = _is_most(faces), _is_most(edges), faces.max(), edges.max()
+    is_face, is_edge, face, edge = is_most(faces), is_most(edges), faces.max(), edges.max()
 
-    across = _chosen(is_edge, crossed)
-    is_aligned = jnp.abs(dot(across, _chosen(is_face, jnp.vstack([jnp.eye(3), turn.T])))) > _ALIGNED
+    across = chosen(is_edge, crossed)
+    is_aligned = jnp.abs(dot(across, chosen(is_face, jnp.vstack([jnp.eye(3), turn.T])))) > _ALIGNED
     gain = jnp.where(is_aligned, _EDGE_GAIN * jnp.abs(face) + TINY, 1e-6 * jnp.abs(edge))
     is_crossing = edge > face + gain
 
@@ -167,11 +167,11 @@ def _crossing(
 
     def edge(box: Geom, is_along: jax.Array, toward: jax.Array) -> tuple[jax.Array, ...]:
         middle = box.world(jnp.where(is_along, 0, sign(box.local(toward)) * box.size))
-        return middle, _chosen(is_along, box.mat.T), _chosen(is_along, box.size)
+        return middle, chosen(is_along, box.mat.T), chosen(is_along, box.size)
 
     (p, u, a), (q, v, b) = edge(first, first_axis, normal), edge(second, second_axis, -normal)
     offset, cosine = second.pos - first.pos + q - p, dot(u, v)
-    x = jnp.clip(_quotient(dot(offset, u - cosine * v), 1 - cosine**2, 0), -a, a)
+    x = jnp.clip(quotient(dot(offset, u - cosine * v), 1 - cosine**2, 0), -a, a)
     y = jnp.clip(cosine * x - dot(offset, v), -b, b)
     x = jnp.clip(cosine * y + dot(offset, u), -a, a)
     gap = offset + y * v - x * u
@@ -184,13 +184,13 @@ def _on_face(owner: Geom, other: Geom, is_normal: jax.Array) -> Points:
     def cycled(box: Geom, is_last: jax.Array) -> Geom:
         order = np.array([[1, 2, 0], [2, 0, 1], [0, 1, 2]])
         return box._replace(
-            mat=_chosen(is_last, box.mat.T[order]).T, size=_chosen(is_last, box.size[order])
+            mat=chosen(is_last, box.mat.T[order]).T, size=chosen(is_last, box.size[order])
         )
 
     owner = cycled(owner, is_normal)
     side = sign(dot(other.pos - owner.pos, owner.axis))
     owner = owner._replace(mat=owner.mat.at[:, 2].multiply(side))
-    other = cycled(other, _is_most(jnp.abs(other.local(owner.axis))))
+    other = cycled(other, is_most(jnp.abs(other.local(owner.axis))))
     u, v, w = owner.local(other.mat.T) * other.size[:, None]
     centre = owner.local(other.pos - owner.pos) + jnp.where(w[2] > 0, -w, w)
     signs = np.array(_ROUND, float)
@@ -202,9 +202,9 @@ def _on_face(owner: Geom, other: Geom, is_normal: jax.Array) -> Points:
     limit, edges = owner.size[:2] * (1 + slack), jnp.roll(corners, -1, axis=0) - corners
     way = sign(edges[:, :2])
     is_within = jnp.abs(corners[:, :2]) <= limit
-    enters = _quotient(-way * limit - corners[:, :2], edges[:, :2], jnp.where(is_within, 0, 2))
+    enters = quotient(-way * limit - corners[:, :2], edges[:, :2], jnp.where(is_within, 0, 2))
     enters = jnp.maximum(enters.max(axis=1), 0)
-    leaves = _quotient(way * limit - corners[:, :2], edges[:, :2], 1).min(axis=1)
+    leaves = quotient(way * limit - corners[:, :2], edges[:, :2], 1).min(axis=1)
     is_cut = jnp.minimum(leaves, 1) - enters > slack
 
     # And the owner's corners that lie within it.

@@ -11,10 +11,9 @@ import numpy as np
 
 from jaxenv.physics.mjx.colliders import collider
 from jaxenv.physics.mjx.compat import mjx
-from jaxenv.physics.mjx.geometry import Geom
+from jaxenv.physics.mjx.geometry import Geom, Points
 from jaxenv.physics.mjx.loops import Loops, Rows, Search, row
-from jaxenv.physics.mjx.pairs import Group, margins
-from jaxenv.physics.names import part_names
+from jaxenv.physics.mjx.pairs import Group, reaches
 
 
 class Contact(NamedTuple):
@@ -27,21 +26,17 @@ class Contact(NamedTuple):
 
 class Collision:
     def __init__(self, nominal: mujoco.MjModel, loops: Loops) -> None:
-        self._nominal, self._loops, self._most = nominal, loops, None
-        if "max_contact_points" in part_names(nominal, "numeric"):
-            self._most = int(nominal.numeric("max_contact_points").data[0])
+        self._nominal, self._loops = nominal, loops
 
-    def contacts(self, model: mjx.Model, data: mjx.Data, group: Group) -> Rows:
-        """Rows of `Contact`."""
-        searches = list(self._searches(model, data, group, np.arange(len(group.geoms))))
-        return self._loops.collect(searches, self._most, lambda contact: contact.dist)
+    def contacts(self, data: mjx.Data, group: Group, ids: np.ndarray | None = None) -> Rows:
+        """Rows of `Contact`, for the pairs `ids` or for all."""
+        ids = np.arange(len(group.geoms)) if ids is None else ids
+        return self._loops.collect(list(self._searches(data, group, ids)))
 
-    def counts(
-        self, model: mjx.Model, data: mjx.Data, group: Group, counted: np.ndarray
-    ) -> jax.Array:
+    def counts(self, data: mjx.Data, group: Group, counted: np.ndarray) -> jax.Array:
         """(n,) contacts, where `counted` (pairs, n) flags the pairs that each count is of."""
         total, weights = jnp.zeros(counted.shape[1]), jnp.asarray(counted, float)
-        for search in self._searches(model, data, group, np.flatnonzero(counted.any(axis=1))):
+        for search in self._searches(data, group, np.flatnonzero(counted.any(axis=1))):
 
             def count(
                 pair: dict[str, jax.Array], search: Search = search
@@ -56,21 +51,19 @@ class Collision:
             total, _ = self._loops.fold(count, total, Rows(search.candidates, None))
         return total
 
-    def _searches(
-        self, model: mjx.Model, data: mjx.Data, group: Group, ids: np.ndarray
-    ) -> Iterator[Search]:
+    def _searches(self, data: mjx.Data, group: Group, ids: np.ndarray) -> Iterator[Search]:
         nominal, alike = self._nominal, collections.defaultdict(list)
         for i in ids:
             alike[*nominal.geom_type[group.geoms[i]], *nominal.geom_dataid[group.geoms[i]]].append(
                 i
             )
         for members in alike.values():
-            yield self._search(model, data, group, np.array(members))
+            yield self._search(data, group, np.array(members))
 
-    def _search(self, model: mjx.Model, data: mjx.Data, group: Group, ids: np.ndarray) -> Search:
+    def _search(self, data: mjx.Data, group: Group, ids: np.ndarray) -> Search:
         nominal, pairs = self._nominal, group.geoms[ids]
-        collide, is_near = collider(nominal, model, data, pairs, self._loops)
-        candidates = {"id": ids, "margin": margins(nominal, pairs, group.explicit[ids])}
+        candidates = {"id": ids, "margin": reaches(nominal, pairs, group.explicit[ids])}
+        collide, is_near = collider(nominal, pairs, candidates["margin"].max(), self._loops)
         tables = {}
         for side, column in zip(("first", "second"), pairs.T, strict=True):
             geoms, candidates[side] = np.unique(column, return_inverse=True)
@@ -83,8 +76,12 @@ class Collision:
 
         def find(pair: dict[str, jax.Array]) -> Rows:
             found = collide(*operands(pair))
-            return Rows(
-                Contact(*found, jnp.full(found.dist.shape, pair["id"])), found.dist < pair["margin"]
+            if isinstance(found, Points):
+                is_found = found.dist < pair["margin"]
+                return Rows(Contact(*found, jnp.full(found.dist.shape, pair["id"])), is_found)
+            _, contacts = self._loops.fold(
+                lambda x: ((), Contact._make([*x, pair["id"]])), (), found
             )
+            return Rows(contacts, found.used)
 
         return Search(jax.tree.map(jnp.asarray, candidates), lambda x: is_near(*operands(x)), find)

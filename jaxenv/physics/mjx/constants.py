@@ -1,11 +1,15 @@
 """The model constants that derive from masses: `mj_setConst`, which MJX lacks."""
 
+import copy
+
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
 from jaxenv.physics.engine import ModelParams
+from jaxenv.physics.mjx.forces import with_rotors
+from jaxenv.physics.mjx.geometry import TINY
 from jaxenv.physics.mjx.loops import Loops
 from jaxenv.physics.mjx.tree import Tree, dof_triples, spatial_inertias, subtrees, summed
 
@@ -36,10 +40,9 @@ class MassConstants:
             mujoco.mj_fwdVelocity(model, data)
             self._tendons[:, dof] = data.ten_velocity
 
-        self._moments = np.zeros((model.nu, model.nv))
-        places = data.moment_rownnz, data.moment_rowadr, data.moment_colind
+        self._moments = None  # (nu, nv, 6) for each entry of an actuator's gear
         if mujoco.mjtGain.mjGAIN_MUSCLE.value in model.actuator_gaintype:
-            mujoco.mju_sparse2dense(self._moments, data.actuator_moment, *places)
+            self._moments = np.stack([_moments(model, gear) for gear in np.eye(6)], axis=-1)
 
         # The three axes of a ball joint, or of either half of a free joint, share one weight.
         group = dof_triples(model)
@@ -48,15 +51,16 @@ class MassConstants:
 
     def __call__(self, params: ModelParams) -> dict[str, jax.Array]:
         model, data = self._model, self._data
-        mass, inertia, centre, armature = (
+        mass, inertia, centre, gears = (
             jnp.asarray(params.get(field, getattr(model, field)))
-            for field in ("body_mass", "body_inertia", "body_ipos", "dof_armature")
+            for field in ("body_mass", "body_inertia", "body_ipos", "actuator_gear")
         )
+        armature, pulleys = (with_rotors(model, params, x, "armature") for x in ("dof", "tendon"))
         lever = summed(data.xmat.reshape(-1, 3, 3) * centre[:, None])
         offset = data.xpos - data.subtree_com[model.body_rootid] + lever
         cinert = spatial_inertias(mass, inertia, jnp.asarray(data.ximat.reshape(-1, 3, 3)), offset)
         matrix = self._tree.mass_matrix(cinert, jnp.asarray(data.cdof), armature)
-        matrix += (self._tendons.T * model.tendon_armature) @ self._tendons
+        matrix += self._tree.tendon_inertia(self._tendons, pulleys)
 
         lever = lever[:, :, None]
         swing = (
@@ -72,19 +76,28 @@ class MassConstants:
         slides = model.body_simple == _ONLY_SLIDES
         moving = jnp.where(slides, 1 / jnp.where(slides, mass, 1), moving)
         dofs = jnp.matmul(self._dof_average, dofs)
-        muscles = {}
-        if self._moments.any():  # a muscle's strength can be given as an acceleration
-            nominal = model.actuator_gear[:, 0]
-            gears = params.get("actuator_gear", model.actuator_gear)[:, 0] / np.where(
-                nominal, nominal, 1
-            )
-            reach = jax.vmap(self._loops.solve, (None, 0))(
-                matrix, jnp.asarray(self._moments) * gears[:, None]
-            )
-            muscles["actuator_acc0"] = jnp.linalg.norm(reach, axis=1)
-        return muscles | {
-            "body_subtreemass": jnp.matmul(subtrees(model), mass),
+        totals, rare = jnp.matmul(subtrees(model), mass), {}
+        if self._moments is not None:  # a muscle's strength can be given as an acceleration
+            moments = summed(self._moments * gears[:, None])
+            reach = jax.vmap(self._loops.solve, (None, 0))(matrix, moments)
+            rare["actuator_acc0"] = jnp.linalg.norm(reach, axis=1)
+        if mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM.value in model.cam_mode:
+            below, bodies = subtrees(model)[model.cam_bodyid] * mass, model.cam_bodyid
+            centres = below @ (data.xpos + lever[..., 0]) / jnp.maximum(totals[bodies, None], TINY)
+            rare["cam_poscom0"] = data.cam_xpos - centres
+        return rare | {
+            "body_subtreemass": totals,
             "body_invweight0": jnp.stack([moving, turning], axis=-1),
             "dof_invweight0": jnp.where(slides[model.dof_bodyid], moving[model.dof_bodyid], dofs),
             "tendon_invweight0": tendons,
         }
+
+
+def _moments(model: mujoco.MjModel, gear: np.ndarray) -> np.ndarray:
+    """(nu, nv) at the reference pose, if every actuator had that gear."""
+    model = copy.copy(model)
+    model.actuator_gear[:], data = gear, mujoco.MjData(model)
+    mujoco.mj_fwdPosition(model, data)
+    dense, places = np.zeros((model.nu, model.nv)), (data.moment_rownnz, data.moment_rowadr)
+    mujoco.mju_sparse2dense(dense, data.actuator_moment, *places, data.moment_colind)
+    return dense

@@ -99,6 +99,7 @@ def contact_block(
     # Bodies are numbered depth first, so those that a dof moves are a range.
     ends = owners + subtrees(nominal)[owners].sum(axis=1).astype(int)
     signs = _signs(nominal.geom_bodyid[group.geoms], owners, ends)
+    has_gap = margins(nominal, group.geoms, group.explicit, "gap").any()
     is_fixed = (signs == signs[0]).all(axis=0)
     origins, cdof, qvel = (
         data.subtree_com[nominal.body_rootid[owners]],
@@ -124,13 +125,15 @@ def contact_block(
                 1 / jnp.maximum(softness, TINY), jnp.zeros(()), jnp.full((), jnp.inf, float)
             )
         elif model.opt.cone == mjx.ConeType.PYRAMIDAL:
-            softness *= 2 * mu**2 * (1 + friction[0] ** 2)
-            law = Pyramid(1 / jnp.maximum(softness, TINY), friction)
+            softness = 2 * mu**2 * jnp.maximum(softness * (1 + friction[0] ** 2), TINY)
+            law = Pyramid(1 / softness, friction)
         else:
             law = Ellipse(1 / jnp.maximum(softness, TINY), friction, mu)
             dampers = dampers.at[1:].set(
                 spring_and_impedance(model, pair.solreffriction, pair.solimp, depth)[1]
             )
+        if has_gap:
+            law = law._replace(stiffness=jnp.where(depth < 0, law.stiffness, 0))
         reference = -dampers * (jacobian @ qvel) - np.eye(condim)[0] * (spring * impedance * depth)
         return (), Constraint(jacobian, reference, law)
 

@@ -5,7 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from jaxenv.physics.engine import ModelParams
+from jaxenv.physics.engine import Inputs, ModelParams
 from jaxenv.physics.mjx import handover, solver
 from jaxenv.physics.mjx.collision import Collision
 from jaxenv.physics.mjx.compat import mjx, tendon_bias
@@ -13,18 +13,18 @@ from jaxenv.physics.mjx.constraints import contact_block, joint_block, merged
 from jaxenv.physics.mjx.contact_sensors import Loaded
 from jaxenv.physics.mjx.derivatives import reversible
 from jaxenv.physics.mjx.equalities import with_drift
-from jaxenv.physics.mjx.integrators import advance
+from jaxenv.physics.mjx.forces import with_rotors
 from jaxenv.physics.mjx.loops import WIDE
-from jaxenv.physics.mjx.model import solver_model
-from jaxenv.physics.mjx.reader import MjxReader, integrated, tracing
+from jaxenv.physics.mjx.reader import MjxReader, integrated, placed, tracing
 from jaxenv.physics.mjx.support import obstacles
+from jaxenv.physics.mjx.tendon_loads import are_felt, tendon_loads
+from jaxenv.physics.names import numeric
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics
 
 
 class MjxEngine(MjxReader):
     name = "mjx"
-    _adapted = staticmethod(solver_model)
 
     def __init__(self, scene: Scene, substeps: int) -> None:
         refusal = f"The engine {self.name!r} cannot run this scene. {{}} Or use engine='mujoco'."
@@ -33,7 +33,8 @@ class MjxEngine(MjxReader):
                 refusal.format(" ".join(f"{cause}. {remedy}." for cause, remedy in found))
             )
         super().__init__(scene, substeps)
-        self._step = jax.jit(self._trace_step)
+        self._room = numeric(scene.model, "max_contact_points") if self._loops is WIDE else None
+        self._step = jax.jit(functools.partial(self._trace_step, room=self._room))
         try:
             iterations = self._nominal.source.opt.iterations
         except NotImplementedError as error:
@@ -42,38 +43,75 @@ class MjxEngine(MjxReader):
             self._step = jax.jit(reversible(self._step))
 
     def step(
-        self, physics: Physics, ctrl: jax.Array, params: ModelParams, where: jax.Array
+        self, physics: Physics, inputs: Inputs, params: ModelParams, where: jax.Array
     ) -> Physics:
-        return self._step(physics, ctrl, params)
+        return self._step(physics, inputs._replace(time=None), params)
+
+    def shortages(
+        self, physics: Physics, inputs: Inputs, params: ModelParams
+    ) -> dict[str, jax.Array]:
+        if self._room is None:
+            return {}
+        tight, roomy = (self._trace_step(physics, inputs, params, x) for x in (self._room, None))
+        name = f"the contacts, which outnumber the scene's max_contact_points of {self._room}"
+        return {name: jnp.isnan(tight.qvel).any() & jnp.isfinite(roomy.qvel).all()}
 
     @property
     def working_bytes(self) -> tuple[int, int]:
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self._nominal.data)), 0
 
     @tracing()
-    def _trace_step(self, physics: Physics, ctrl: jax.Array, params: ModelParams) -> Physics:
-        model, blank = self._build(params)
-        forward = functools.partial(self._forward, model)
+    def _trace_step(
+        self, physics: Physics, inputs: Inputs, params: ModelParams, room: int | None = None
+    ) -> Physics:
+        (model, blank), nominal = self._build(params), self._nominal
+        model = model.replace(
+            **{
+                f"{part}_{field}": jnp.asarray(with_rotors(nominal.source, params, part, field))
+                for part in ("dof", "tendon")
+                for field in ("armature", "damping")
+            }
+        )
+        blank = placed(blank, physics.placement).replace(ctrl=inputs.ctrl)
+        if is_pushed := inputs.xfrc_applied is not None:
+            blank = blank.replace(xfrc_applied=inputs.xfrc_applied)
+        forward = functools.partial(self._forward, model, is_pushed, room)
 
-        def substep(i: jax.Array, physics: Physics) -> Physics:
-            data = blank.replace(ctrl=ctrl, **integrated(physics))
-            data = advance(model, data, forward, i == self.substeps - 1, self._loops)
-            return physics.replace(sensordata=data.sensordata, **integrated(data))
+        def substep(i: jax.Array, now: dict[str, jax.Array]) -> dict[str, jax.Array]:
+            data = blank.replace(**now | {"sensordata": blank.sensordata})
+            data = nominal.integrator(model, data, forward, i == self.substeps - 1)
+            return integrated(data) | {"sensordata": data.sensordata}
 
-        physics = jax.lax.fori_loop(0, self.substeps, substep, physics)
-        return self._with_readings(physics, params)
+        start = integrated(physics) | {"sensordata": physics.sensordata}
+        end = physics.replace(**jax.lax.fori_loop(0, self.substeps, substep, start))
+        return self._with_readings(end, params)
 
-    def _forward(self, model: mjx.Model, data: mjx.Data, is_read: jax.Array) -> mjx.Data:
-        """`mjx.forward`, without applied forces, and with the force readings alone."""
+    def _forward(
+        self,
+        model: mjx.Model,
+        is_pushed: bool,
+        room: int | None,
+        data: mjx.Data,
+        is_read: jax.Array,
+    ) -> mjx.Data:
+        """`mjx.forward`, with the force readings alone. Beyond `room` contacts it gives NaN."""
         nominal, loops = self._nominal, self._loops
         tree, source, groups = nominal.tree, nominal.source, nominal.groups
         for stage in (
-            *(self._positions, tree.crb, mjx.tendon_armature, tree.com_vel, mjx.passive),
-            *(tree.rne, tendon_bias, mjx.fwd_actuation),
+            *(self._positions, tree.crb, tree.com_vel, nominal.forces.passive),
+            *(tree.rne, tendon_bias, nominal.forces.actuation),
         ):
             data = stage(model, data)
-        data = data.replace(qfrc_smooth=data.qfrc_passive - data.qfrc_bias + data.qfrc_actuator)
-        found = [Collision(source, loops).contacts(model, data, group) for group in groups]
+        smooth = data.qfrc_passive - data.qfrc_bias + data.qfrc_actuator
+        if is_pushed:
+            smooth += tree.xfrc_accumulate(model, data)
+        found = [Collision(source, loops).contacts(data, group) for group in groups]
+        if room is not None and found:
+            smooth = jnp.where(
+                jnp.array([x.used.sum() > room for x in found]).any(), jnp.nan, smooth
+            )
+            found = [loops.first(x, room) for x in found]
+        data = data.replace(qfrc_smooth=smooth)
 
         if source.ncap:
             held = handover.with_contacts(source, model, data, groups, found) if groups else data
@@ -92,14 +130,17 @@ class MjxEngine(MjxReader):
             return data
 
         def read() -> jax.Array:
-            loaded = data
+            held = data
             if source.ncap:
                 loads = forces
             else:
                 loads = [solver.forces(block, data.qacc) for block in contacts]
                 rows = [solver.forces(block, data.qacc)[:, 0] for block in joints]
-                loaded = data.tree_replace({"_impl.efc_force": jnp.hstack([jnp.zeros(0), *rows])})
+                held = data.tree_replace({"_impl.efc_force": jnp.hstack([jnp.zeros(0), *rows])})
+            if are_felt(source):
+                pulls = tendon_loads(model, held, nominal.forces.along_tendons(model, held))
+                held = held.replace(xfrc_applied=held.xfrc_applied + pulls)
             both = [Loaded(*x) for x in zip(groups, found, loads, strict=True)]
-            return nominal.contact_sensors.of_forces(model, mjx.camlight(model, loaded), both)
+            return nominal.contact_sensors.of_forces(model, mjx.camlight(model, held), both)
 
         return data.replace(sensordata=loops.when(is_read, read, data.sensordata))

@@ -11,10 +11,11 @@ _ANY = "alt classname compiler frame group id info material name parent rgba sig
 FIELDS = {
     kind: frozenset(f"{_ANY} {names}".split())
     for kind, names in {
-        "option": """ccd_iterations ccd_tolerance cone density disableflags enableflags fricmix
-            gravity impratio integrator iterations jacobian ls_iterations ls_tolerance magnetic
-            noslip_tolerance o_friction o_margin o_solimp o_solref sdf_initpoints sdf_iterations
-            sleep_tolerance solmix solver timestep tolerance viscosity wind""",
+        "option": """ccd_iterations ccd_tolerance cone density disableactuator disableflags
+            enableflags fricmix gravity impratio integrator iterations jacobian ls_iterations
+            ls_tolerance magnetic noslip_tolerance o_friction o_margin o_solimp o_solref
+            sdf_initpoints sdf_iterations sleep_tolerance solmix solver timestep tolerance viscosity
+            wind""",
         "body": """bodies cameras childclass explicitinertial frames fullinertia fuse geoms gravcomp
             ialt inertia ipos iquat joints lights mass mocap plugin pos quat simple sites sleep""",
         "joint": """actfrclimited actfrcrange actgravcomp align armature axis damping frictionloss
@@ -29,7 +30,8 @@ FIELDS = {
         "tendon": """actfrclimited actfrcrange armature damping frictionloss limited margin path
             range solimp_friction solimp_limit solref_friction solref_limit springlength stiffness
             tensionref width""",
-        "actuator": """actdim actlimited actrange biasprm biastype cranklength ctrllimited ctrlrange
+        "actuator": """actdim actearly actlimited actrange armature biasprm biastype cranklength
+            ctrllimited ctrlrange damping
             ctrlspec dynprm dyntype forcelimited forcerange gainprm gaintype gear inheritrange
             lengthrange plugin refsite slidersite target trntype type""",
         "sensor": """cutoff datatype dim intprm needstage noise objname objtype plugin refname
@@ -72,6 +74,3 @@ TYPES = {
         contact clock""",
     ),
 }
-
-RAY_TARGETS = "plane sphere capsule ellipsoid box mesh"
-TOUCH_SITES = "sphere capsule ellipsoid box"

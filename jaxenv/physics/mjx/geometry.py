@@ -1,6 +1,6 @@
 """What the colliders share. A normal points from a pair's first geom to its second."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -62,9 +62,27 @@ def direction_and_length(vector: jax.Array) -> tuple[jax.Array, jax.Array]:
     return unit, jnp.where(is_zero, 0, length)
 
 
+def unit(vector: jax.Array) -> jax.Array:
+    return direction_and_length(vector)[0]
+
+
 def sign(x: jax.Array) -> jax.Array:
     """1 at zero too."""
     return jnp.where(x < 0, -jnp.ones_like(x), 1)
+
+
+def is_most(values: jax.Array) -> jax.Array:
+    """Flags the first of the greatest along the last axis."""
+    return np.arange(values.shape[-1]) == values.argmax(axis=-1)[..., None]
+
+
+def chosen(flags: jax.Array, rows: jax.Array) -> jax.Array:
+    return jnp.where(flags, rows.T, 0).sum(axis=-1).T
+
+
+def quotient(x: jax.Array, y: jax.Array, otherwise: jax.Array | float) -> jax.Array:
+    is_zero = jnp.abs(y) < TINY
+    return jnp.where(is_zero, otherwise, x / jnp.where(is_zero, 1, y))
 
 
 @jax.jit
@@ -74,6 +92,11 @@ def frame_of(normal: jax.Array, hint: jax.Array) -> jax.Array:
     across = jnp.cross(normal, jnp.where(dot(hint, hint) > 0, hint, usual))
     across *= jax.lax.rsqrt(dot(across, across))
     return jnp.stack([normal, jnp.cross(across, normal), across])
+
+
+def table(arrays: Any) -> Any:
+    """Copies in the precision in use, since JAX ties a NumPy array to the first that meets it."""
+    return jax.tree.map(lambda x: jnp.asarray(x.copy()), arrays)
 
 
 def epsilon() -> float:

@@ -1,4 +1,4 @@
-"""Our contacts in MJX's form, for what only MJX computes: detailed contact sensors and capstans."""
+"""Our contacts in MJX's form, for capstan friction, which only MJX's solver has."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +22,7 @@ def _flags(rows: Rows) -> jax.Array:
     return rows.used if rows.used.ndim else np.arange(size) < rows.used
 
 
-def used_part(rows: Rows) -> Any:
+def _used_part(rows: Rows) -> Any:
     """The items, with zeros in the rows that are not in use."""
     return jax.tree.map(lambda x: jnp.where(_flags(rows), x.T, 0).T, rows.items)
 
@@ -36,7 +36,7 @@ def with_contacts(
 ) -> mjx.Data:
     parts, dims = [], []
     for group, rows in zip(groups, found, strict=True):
-        contacts, is_used = used_part(rows), _flags(rows)
+        contacts, is_used = _used_part(rows), _flags(rows)
         params = jax.tree.map(lambda x, at=contacts.pair: x[at], pair_params(nominal, model, group))
         normals = jnp.where(is_used[:, None], contacts.normal, np.eye(3)[2])
         parts.append(

@@ -1,110 +1,145 @@
-"""Spheres and capsules on heightfields.
-
-MJX's routine tells inside from outside as if each prism stood at the field's origin. Elsewhere, on
-a slope, it reports about half of all shallow contacts as a whole diameter deep.
-"""
+"""Geoms on heightfields: the triangles under a geom, and their contacts without repeats."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.physics.mjx.geometry import APART, Geom, Points, direction_and_length, dot, points
-from jaxenv.physics.mjx.loops import Loops, Rows
+from jaxenv.physics.mjx.geometry import Geom, Points, dot, table
+from jaxenv.physics.mjx.loops import Loops, Rows, Search
+from jaxenv.physics.mjx.prisms import Prism, Solid
+from jaxenv.physics.mjx.seams import Touch, touches
 
-_CONTACTS = 4  # for a sphere
-_MOST_SPHERES = 16  # along a capsule
-_PARALLEL = 0.99999  # the cosine from which two directions count as one
+_MOST_TOUCHES = 64  # beyond MuJoCo's own limit, with room for repeats
+_SAME_PLACE, _SAME_NORMAL = 1e-3, 0.99  # in bounding radii, and a cosine
 # The corners of a cell's two triangles, anticlockwise from above.
-_TRIANGLES = ((0, 0), (1, 0), (1, 1)), ((0, 0), (1, 1), (0, 1))
+_TRIANGLES = np.array([((0, 1), (0, 0), (1, 1)), ((0, 0), (1, 0), (1, 1))])
+
+
+def cells_under(model: mujoco.MjModel, field: int, reach: float) -> np.ndarray:
+    """(2,) the most cells along x and y that a geom which reaches so far can lie over."""
+    last = np.array([model.hfield_ncol[field], model.hfield_nrow[field]]) - 1
+    return np.minimum(np.ceil(reach * last / model.hfield_size[field, :2]).astype(int) + 1, last)
 
 
 class Heightfield:
-    """The colliders of one heightfield, for geoms whose sizes are among `sizes` (n, 3)."""
+    """The collider of one heightfield, for geoms of one `kind` that `reach` at most so far."""
 
-    def __init__(self, model: mujoco.MjModel, field: int, sizes: np.ndarray, loops: Loops) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, field: int, kind: int, reach: float, loops: Loops
+    ) -> None:
         shape, start = (model.hfield_nrow[field], model.hfield_ncol[field]), model.hfield_adr[field]
         data = model.hfield_data[start : start + math.prod(shape)].reshape(shape).T
-        self._heights, self._loops = data * model.hfield_size[field, 2], loops
+        self._heights, self._kind = data.astype(float) * model.hfield_size[field, 2], kind
         self._half, self._last = model.hfield_size[field, :2], np.array(data.shape) - 1
-        self._spacing = 2 * self._half / self._last
-        self._cells = tuple(np.ceil(2 * sizes[:, 0].max() / self._spacing).astype(int) + 1)
-        self._spheres = min(math.ceil((2 * sizes[:, 1] / sizes[:, 0]).max()) + 2, _MOST_SPHERES)
-        reach = np.ceil(sizes[:, :2].sum(axis=1).max() / self._spacing).astype(int)
+        self._spacing, self._base = 2 * self._half / self._last, model.hfield_size[field, 3]
+        self._loops, self._triangles = loops, 2 * math.prod(cells_under(model, field, reach))
         self._peaks = self._heights  # the highest ground that a geom over a cell can touch
-        for axis, cells in enumerate(reach):
+        for axis, cells in enumerate(np.ceil(reach / self._spacing).astype(int)):
             places = np.arange(data.shape[axis]) + np.arange(-cells, cells + 2)[:, None]
             self._peaks = np.max([self._peaks.take(x, axis, mode="clip") for x in places], axis=0)
 
     def is_near(self, field: Geom, geom: Geom, margin: jax.Array) -> jax.Array:
-        centre = field.local(geom.pos - field.pos)
-        lowest = centre[2] - geom.size[0] - geom.size[1] * jnp.abs(dot(geom.axis, field.axis))
-        return lowest < self._at(self._peaks, self._cell(centre[:2]))
+        centre, _, extent = self._placed(field, geom, margin)
+        return centre[2] - extent[2] < _at(self._peaks, self._cell(centre[:2]))
 
-    def sphere(self, field: Geom, sphere: Geom, margin: jax.Array) -> Points:
-        """A contact at the nearest point, and one for each other face that is touched."""
-        radius = sphere.size[0]
-        gap, direction, up = self._faces_near(field.local(sphere.pos - field.pos), radius)
-        is_nearest = np.arange(len(gap)) == jnp.abs(gap).argmin()
-        nearest_up, nearest = (dot(x.T, is_nearest) for x in (up, direction))
-        is_another = (dot(up, nearest_up) < _PARALLEL) & (dot(direction, nearest) < _PARALLEL)
-        normal = jnp.where(is_nearest[:, None], direction, up)
-        counts = is_nearest | (is_another & (jnp.abs(gap) < radius))
-        dist = jnp.where(counts, (gap - radius) * dot(direction, normal), APART)
-        closeness, chosen = jax.lax.top_k(-dist, _CONTACTS)
-        offset = (direction * (radius + gap[:, None]) / 2)[chosen]
-        return points(-closeness, sphere.pos - field.world(offset), field.world(normal[chosen]))
+    def collide(self, field: Geom, geom: Geom, margin: jax.Array) -> Rows:
+        """Rows of `Points`."""
+        (centre, solid, extent), loops = self._placed(field, geom, margin), self._loops
+        first = jnp.maximum(self._cell(centre[:2] - extent[:2]), 0)
+        counts = jnp.minimum(self._cell(centre[:2] + extent[:2]) + 1, self._last) - first
+        origin = centre.at[:2].add(self._half - first * self._spacing)
+        is_reached = (counts > 0).all() & (centre[2] + extent[2] > -self._base)
+        # A geom that is nearer the underside meets that, as a level field in a mirror.
+        is_under = 2 * centre[2] < _at(self._heights, self._cell(centre[:2])) - self._base
+        mirror = jnp.where(is_under, jnp.array([1.0, 1, -1]), 1)
+        origin, solid = origin * mirror, solid._replace(halves=solid.halves * mirror)
 
-    def capsule(self, field: Geom, capsule: Geom, margin: jax.Array) -> Points:
-        """As a row of spheres: those at its ends, and the deepest other if it is deeper."""
+        def nodes(index: jax.Array) -> jax.Array:
+            row = jnp.floor((index // 2 + 0.5) / jnp.maximum(counts[0], 1)).astype(int)
+            cell = jnp.stack([index // 2 - row * counts[0], row])
+            return cell + jnp.where(index % 2, _TRIANGLES[1], _TRIANGLES[0])
 
-        def nearest(centre: jax.Array) -> tuple[tuple[()], tuple[jax.Array, jax.Array]]:
-            gap, direction, _ = self._faces_near(field.local(centre - field.pos), radius)
-            is_nearest = np.arange(len(gap)) == jnp.abs(gap).argmin()
-            return (), (dot(gap, is_nearest), dot(direction.T, is_nearest))
+        def corners(nodes: jax.Array) -> jax.Array:
+            heights = jnp.where(is_under, self._base, _at(self._heights, first + nodes))
+            return jnp.column_stack([nodes * self._spacing, heights]) - origin
 
-        radius, along = capsule.size[0], capsule.size[1] * capsule.axis
-        centres = capsule.pos + np.linspace(-1, 1, self._spheres)[:, None] * along
-        _, (gap, direction) = self._loops.fold(nearest, (), Rows(centres, None))
-        chosen = jnp.stack([0, len(gap) - 1, 1 + gap[1:-1].argmin()])
-        gap, normal, centres = gap[chosen], field.world(direction[chosen]), centres[chosen]
-        dist = gap.at[2].set(jnp.where(gap[2] < gap[:2].min() - 1e-5, gap[2], APART)) - radius
-        return points(dist, centres - normal * (radius + gap[:, None]) / 2, normal)
+        def is_there(index: jax.Array) -> jax.Array:
+            return is_reached & (index < 2 * counts.prod())
+
+        def is_near(index: jax.Array) -> jax.Array:
+            far = jnp.zeros((), bool)
+            return loops.when(
+                is_there(index), lambda: _may_touch(corners(nodes(index)), solid, margin), far
+            )
+
+        def find(index: jax.Array) -> Rows:
+            own = nodes(index)
+            far = own + jnp.roll(own, -1, axis=0) - jnp.roll(own, 1, axis=0)
+            is_inner = ((first + far >= 0) & (first + far <= self._last)).all(axis=1)
+            found = touches(Prism(corners(own), corners(far), is_inner), solid, margin)
+            order = index * len(found.dist) + np.arange(len(found.dist))
+            return Rows((found, order), is_there(index) & (found.dist < margin))
+
+        found = loops.collect([Search(jnp.arange(self._triangles), is_near, find)])
+        found = loops.first(found, _MOST_TOUCHES)
+        radius = _SAME_PLACE * jnp.minimum(field.bound, geom.bound)
+
+        def stands(own: Any) -> jax.Array:
+            rivals = loops.fold(lambda x: (_replaces(x, own, radius), None), jnp.zeros(()), found)
+            return rivals[0] == 0
+
+        def in_world(both: tuple[Touch, jax.Array]) -> tuple[tuple[()], Points]:
+            dist, pos, normal, _ = both[0]
+            pos, normal = field.world(pos * mirror), field.world(normal * mirror)
+            return (), Points(dist, geom.pos + pos, normal, jnp.zeros(3))
+
+        kept = loops.kept(stands, found)
+        return Rows(loops.fold(in_world, (), kept)[1], kept.used)
+
+    def _placed(
+        self, field: Geom, geom: Geom, margin: jax.Array
+    ) -> tuple[jax.Array, Solid, jax.Array]:
+        """In the field's frame: the geom's centre, its shape, and half of its bounding box."""
+        axes, radius = field.local(geom.mat.T), geom.size[0]
+        if self._kind == mujoco.mjtGeom.mjGEOM_BOX:
+            solid = Solid(axes * geom.size[:, None], jnp.zeros(()))
+        elif self._kind == mujoco.mjtGeom.mjGEOM_CAPSULE:
+            solid = Solid(axes[2:] * geom.size[1], radius)
+        else:
+            solid = Solid(axes[:0], radius)
+        extent = jnp.abs(solid.halves).sum(axis=0) + solid.radius + margin
+        return field.local(geom.pos - field.pos), solid, extent
 
     def _cell(self, place: jax.Array) -> jax.Array:
         return jnp.floor((place + self._half) / self._spacing).astype(int)
 
-    @staticmethod
-    def _at(grid: np.ndarray, nodes: jax.Array) -> jax.Array:
-        table = jnp.asarray(grid.astype(jnp.result_type(float)))
-        return table.at[nodes[..., 0], nodes[..., 1]].get(mode="clip", wrap_negative_indices=False)
 
-    def _faces_near(self, centre: jax.Array, radius: jax.Array) -> tuple[jax.Array, ...]:
-        """For each triangle under a sphere: its centre's distance, the direction, the normal."""
-        first = self._cell(centre[:2] - radius)
-        steps = (np.array(list(np.ndindex(self._cells)))[:, None, None] + _TRIANGLES).reshape(
-            -1, 3, 2
-        )
-        origin = centre[:2] + self._half - first * self._spacing
-        heights = self._at(self._heights, first + steps)
-        flat = jnp.asarray(steps * self._spacing)
-        corners = jnp.concatenate([flat, heights[..., None]], axis=-1)
-        gap, direction, up = jax.vmap(_nearest, (0, None))(corners, jnp.append(origin, centre[2]))
-        is_in_field = ((first + steps >= 0) & (first + steps <= self._last)).all(axis=(1, 2))
-        return jnp.where(is_in_field, gap, APART), direction, up
+def _at(grid: np.ndarray, nodes: jax.Array) -> jax.Array:
+    return table(grid).at[*nodes.T].get(mode="clip", wrap_negative_indices=False)
 
 
-def _nearest(corners: jax.Array, point: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """A point's distance over a triangle, the direction from there, and the face's normal."""
-    edges, corners = jnp.roll(corners, -1, axis=0) - corners, corners - point
-    up = jnp.cross(edges[0], edges[1])
-    up *= jax.lax.rsqrt(dot(up, up))
-    height = -dot(corners[0], up)
-    is_on_face = (dot(jnp.cross(corners, edges), up) > 0).all()
-    places = corners + jnp.clip(-dot(corners, edges) / dot(edges, edges), 0, 1)[:, None] * edges
-    toward, distance = direction_and_length(places[dot(places, places).argmin()])
-    side = jnp.where(height < 0, -1, 1)
-    gap, normal = side * distance, -side * toward
-    return jnp.where(is_on_face, height, gap), jnp.where(is_on_face, up, normal), up
+def _may_touch(corners: jax.Array, solid: Solid, margin: jax.Array) -> jax.Array:
+    """Whether the solid reaches under the triangle's plane, and within each of its walls."""
+    edges = jnp.roll(corners, -1, axis=0) - corners
+    ways = jnp.vstack([jnp.cross(*edges[:2]), jnp.cross(edges, np.eye(3)[2])])
+    gaps = -dot(ways, corners[np.array([0, 0, 1, 2])])
+    gaps -= jnp.abs(dot(ways[:, None], solid.halves)).sum(axis=1)
+    return (gaps * jnp.abs(gaps) < (solid.radius + margin) ** 2 * dot(ways, ways)).all()
+
+
+def _replaces(rival: Any, own: Any, radius: jax.Array) -> jax.Array:
+    """1 where the rival is the same contact and deeper, or the other is not needed beside it."""
+    (first, first_order), (second, second_order) = rival, own
+    offset = first.pos - second.pos
+    is_same = (dot(offset, offset) <= radius**2) & (dot(first.normal, second.normal) > _SAME_NORMAL)
+    is_deeper = (first.dist < second.dist) | (
+        (first.dist == second.dist) & (first_order < second_order)
+    )
+    replaces = jnp.where(
+        second.is_spare, ~first.is_spare | is_deeper, ~first.is_spare & is_same & is_deeper
+    )
+    return replaces.astype(float)

@@ -5,11 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
-from jaxenv.physics.mjx.compat import deriv_smooth_vel, mjx, mjx_math, next_activation
+from jaxenv.physics.mjx.compat import mjx, mjx_math, next_activation
+from jaxenv.physics.mjx.forces import Forces
 from jaxenv.physics.mjx.loops import Loops
-from jaxenv.physics.mjx.tree import BALL, FREE
+from jaxenv.physics.mjx.tree import FREE, Tree, mass_pattern, turning
 
 Forward = Callable[[mjx.Data, Any], mjx.Data]
 """Finds the accelerations, and where the flag holds, the force readings."""
@@ -17,71 +19,73 @@ Forward = Callable[[mjx.Data, Any], mjx.Data]
 _RK4_REACH, _RK4_WEIGHTS = (0, 1 / 2, 1 / 2, 1), (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 
 
-def advance(
-    model: mjx.Model, data: mjx.Data, forward: Forward, is_read: jax.Array, loops: Loops
-) -> mjx.Data:
-    """The data a step later, with the force readings of the step's start if `is_read`."""
-    if model.opt.integrator == mjx.IntegratorType.RK4:
-        return _rk4(model, data, forward, is_read)
-    data = forward(data, is_read)
-    qvel = data.qvel + model.opt.timestep * _implicit_in_velocity(model, data, loops)
-    return _stepped(model, data, qvel, qvel, data.act_dot).replace(qacc_warmstart=data.qacc)
+class Integrator:
+    def __init__(self, nominal: mujoco.MjModel, tree: Tree, forces: Forces, loops: Loops) -> None:
+        self._option, self._tree, self._forces, self._loops = nominal.opt, tree, forces, loops
+        first = nominal.jnt_dofadr[nominal.jnt_type == FREE]
+        self._lone = first[nominal.tree_dofnum[nominal.dof_treeid[first]] == 6, None] + np.arange(6)
+        self._pattern = mass_pattern(nominal)
+        self._pattern[self._lone[:, None], self._lone[..., None]] = True
+
+    def __call__(
+        self, model: mjx.Model, data: mjx.Data, forward: Forward, is_read: jax.Array
+    ) -> mjx.Data:
+        """The data a step later, with the force readings of the step's start if `is_read`."""
+        if self._option.integrator == mjx.IntegratorType.RK4:
+            return _rk4(model, data, forward, is_read)
+        data = forward(data, is_read)
+        is_euler = self._option.integrator == mjx.IntegratorType.EULER
+        qacc = self._euler(model, data) if is_euler else self._implicitfast(model, data)
+        qvel = data.qvel + model.opt.timestep * qacc
+        return _stepped(model, data, qvel, qvel, data.act_dot).replace(qacc_warmstart=data.qacc)
+
+    def _euler(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
+        """It foresees how the joints' dampers change with velocity."""
+        if self._option.disableflags & (mjx.DisableBit.EULERDAMP | mjx.DisableBit.DAMPER):
+            return data.qacc
+        mass, damping = data._impl.M, self._forces.dof_damping(model, data) * np.eye(model.nv)
+        return self._loops.solve(mass + model.opt.timestep * damping, mass @ data.qacc)
+
+    def _implicitfast(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
+        """It foresees that for all forces, but for gyroscopic ones only in lone free bodies."""
+        tree, mass, dt, lone = self._tree, data._impl.M, model.opt.timestep, self._lone
+        damping = self._forces.damping(model, data, tree.com_vel)
+        matrix, force = mass + dt * jnp.where(self._pattern, damping, 0), mass @ data.qacc
+        qacc = self._loops.solve(matrix, force)
+        if not lone.size:
+            return qacc
+        blocks, bodies = (lone[..., None], lone[:, None]), model.dof_bodyid[lone[:, 0]]
+        rigid = tree.mass_matrix(data._impl.cinert, data.cdof, jnp.zeros(model.nv))[blocks]
+        slopes = jax.vmap(jax.jacfwd(_gyroscopic))(data.qvel[lone], rigid, data.xmat[bodies])
+        return qacc.at[lone].set(jax.vmap(_eliminated)(matrix[blocks] + dt * slopes, force[lone]))
 
 
-def _implicit_in_velocity(model: mjx.Model, data: mjx.Data, loops: Loops) -> jax.Array:
-    """Euler or implicitfast, which differ in the forces whose change with velocity they foresee."""
-    flags, mass = model.opt.disableflags, data._impl.M
-    if model.opt.integrator == mjx.IntegratorType.IMPLICITFAST:
-        slope = deriv_smooth_vel(*_unsaturated(model, data))
-    else:
-        is_explicit = flags & (mjx.DisableBit.EULERDAMP | mjx.DisableBit.DAMPER)
-        slope = None if is_explicit else -model.dof_damping * np.eye(model.nv)
-    if slope is None:
-        return data.qacc
-    return loops.solve(mass - model.opt.timestep * slope, mass @ data.qacc)
+def _gyroscopic(qvel: jax.Array, mass: jax.Array, axes: jax.Array) -> jax.Array:
+    """(6,) a free body's bias force. Its spin is in its own frame, and its speed in the world's."""
+    spin, momentum = qvel[3:], mass[:, 3:] @ qvel[3:]
+    return jnp.append(jnp.cross(axes @ spin, momentum[:3]), jnp.cross(spin, momentum[3:]))
 
 
-def _unsaturated(model: mjx.Model, data: mjx.Data) -> tuple[mjx.Model, mjx.Data]:
-    """Without the actuators that are at their limits, whose forces do not change with velocity."""
-    (low, high), force = model.actuator_forcerange.T, data.actuator_force
-    is_free = ~(model.actuator_forcelimited.astype(bool) & ((force <= low) | (force >= high)))
-    ctrl = data.ctrl
-    if not model.opt.disableflags & mjx.DisableBit.CLAMPCTRL:
-        ctrl = jnp.where(
-            model.actuator_ctrllimited, jnp.clip(ctrl, *model.actuator_ctrlrange.T), ctrl
-        )
-    gains = {
-        x: getattr(model, x) * is_free[:, None] for x in ("actuator_gainprm", "actuator_biasprm")
-    }
-    (low, high), force = model.jnt_actfrcrange[model.dof_jntid].T, data.qfrc_actuator
-    is_held = model.jnt_actfrclimited[model.dof_jntid].astype(bool) & (
-        (force <= low) | (force >= high)
-    )
-    moments = jnp.where(is_held, 0, data._impl.actuator_moment)
-    return model.replace(**gains), data.tree_replace(
-        {"ctrl": ctrl, "_impl.actuator_moment": moments}
-    )
+def _eliminated(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    """x in `matrix @ x = right`, for a small matrix that need not be symmetric."""
+    rows = jnp.column_stack([matrix, right])
+    for i in range(len(rows)):
+        pivot = rows[i] / rows[i, i]
+        rows = (rows - rows[:, i, None] * pivot).at[i].set(pivot)
+    return rows[:, -1]
 
 
 def _stepped(
     model: mjx.Model, data: mjx.Data, speed: jax.Array, qvel: jax.Array, act_dot: jax.Array
 ) -> mjx.Data:
     qpos = _moved(model, data.qpos, speed)
-    return data.replace(qpos=qpos, qvel=qvel, act=next_activation(model, data, act_dot))
-
-
-def _turning(model: mjx.Model) -> tuple[np.ndarray, np.ndarray]:
-    """Where the quaternions (n, 4) lie in qpos, and their rates (n, 3) in qvel."""
-    joints = np.flatnonzero(model.jnt_type <= BALL)
-    skipped = 3 * (model.jnt_type[joints, None] == FREE)
-    return (
-        model.jnt_qposadr[joints, None] + skipped + np.arange(4),
-        model.jnt_dofadr[joints, None] + skipped + np.arange(3),
-    )
+    is_idle = model.opt.disableflags & mjx.DisableBit.ACTUATION
+    act = data.act if is_idle else next_activation(model, data, act_dot)
+    return data.replace(qpos=qpos, qvel=qvel, act=act)
 
 
 def _moved(model: mjx.Model, qpos: jax.Array, qvel: jax.Array) -> jax.Array:
-    (quats, turns), dt = _turning(model), model.opt.timestep
+    (quats, turns), dt = turning(model), model.opt.timestep
     if not quats.size:
         return qpos + dt * qvel
     places, shifts = np.setdiff1d(range(model.nq), quats), np.setdiff1d(range(model.nv), turns)
@@ -91,7 +95,7 @@ def _moved(model: mjx.Model, qpos: jax.Array, qvel: jax.Array) -> jax.Array:
 
 def _rk4(model: mjx.Model, data: mjx.Data, forward: Forward, is_read: jax.Array) -> mjx.Data:
     """Its four stages are one loop, and so compile once."""
-    dt, (_, turns) = model.opt.timestep, _turning(model)
+    dt, (_, turns) = model.opt.timestep, turning(model)
 
     def stage(state: Any, step: jax.Array) -> tuple[Any, None]:
         (speed, qacc, act_dot), total, readings, lengths = state

@@ -30,7 +30,12 @@ class Kinematics:
         """`body_ipos` (nbody, 3) is the one input that can differ from episode to episode."""
         model, qpos = self._model, self._normalized(data.qpos)
         moved = self._joint_frames(qpos)
-        local = jnp.vstack([model.body_pos, moved[0]]), jnp.vstack([model.body_quat, moved[1]])
+        placed = jnp.asarray(model.body_pos), jnp.asarray(model.body_quat)
+        if model.nmocap:
+            mocap = np.flatnonzero(model.body_mocapid >= 0)
+            poses = data.mocap_pos, _unit(data.mocap_quat)
+            placed = jax.tree.map(lambda x, y: x.at[mocap].set(y), placed, poses)
+        local = jnp.vstack([placed[0], moved[0]]), jnp.vstack([placed[1], moved[1]])
         world = self._loops.down_tree(_joined, local, self._parents)
         bodies, (origin, turn) = _rows(world, self._body_frames), _rows(world, self._before_joints)
         anchors = jnp.where(model.jnt_type[:, None] == FREE, moved[0], model.jnt_pos)
@@ -53,8 +58,7 @@ class Kinematics:
 
     def _normalized(self, qpos: jax.Array) -> jax.Array:
         slots = self._quat_slots()[self._model.jnt_type <= BALL]
-        quat = jnp.where(qpos[slots].any(axis=1, keepdims=True), qpos[slots], np.eye(4)[0])
-        return qpos.at[slots].set(quat / jnp.sqrt(summed(quat**2))[:, None])
+        return qpos.at[slots].set(_unit(qpos[slots]))
 
     def _quat_slots(self) -> np.ndarray:
         """(njnt, 4), of use only for free and ball joints."""
@@ -72,6 +76,11 @@ class Kinematics:
         )
         places = np.minimum(model.jnt_qposadr[:, None] + np.arange(3), model.nq - 1)
         return jnp.where(kind == FREE, qpos[places], pos), quat
+
+
+def _unit(quats: jax.Array) -> jax.Array:
+    quats = jnp.where(quats.any(axis=1, keepdims=True), quats, np.eye(4)[0])
+    return quats / jnp.sqrt(summed(quats**2))[:, None]
 
 
 def _rows(frames: Frames, index: jax.Array | np.ndarray) -> Frames:

@@ -37,7 +37,7 @@ class Search(NamedTuple):
 
     candidates: Any  # a pytree with a first axis
     is_near: Callable[[Any], jax.Array]  # false only where `find` would find nothing
-    find: Callable[[Any], Rows]  # with flags
+    find: Callable[[Any], Rows]  # with flags, or as `collect` gives them
 
 
 def _size(items: Any) -> int:
@@ -61,10 +61,20 @@ class Loops(abc.ABC):
         """`function` gives a row's terms and its results. Adds up the one and stacks the other."""
 
     @abc.abstractmethod
-    def collect(
-        self, searches: Sequence[Search], most: int | None, rank: Callable[..., Any]
-    ) -> Rows:
-        """All that is found, or if room is dear, the `most` that are lowest in `rank`."""
+    def collect(self, searches: Sequence[Search]) -> Rows:
+        """All that is found, in order."""
+
+    @abc.abstractmethod
+    def first(self, rows: Rows, most: int) -> Rows:
+        """The first `most` of the rows in use, or all of them if room is free."""
+
+    @abc.abstractmethod
+    def kept(self, keeps: Callable[[Any], jax.Array], rows: Rows) -> Rows:
+        """Those of the rows in use for which `keeps` holds."""
+
+    @abc.abstractmethod
+    def least(self, rank: Callable[[Any], jax.Array], items: Any) -> jax.Array:
+        """The index of the first item of the lowest rank."""
 
     @abc.abstractmethod
     def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree: ...
@@ -97,15 +107,21 @@ class Wide(Loops):
         terms, results = jax.vmap(function)(rows.items)
         return jax.tree.map(add, total, terms), results
 
-    def collect(
-        self, searches: Sequence[Search], most: int | None, rank: Callable[..., Any]
-    ) -> Rows:
+    def collect(self, searches: Sequence[Search]) -> Rows:
         found = [jax.vmap(search.find)(search.candidates) for search in searches]
-        rows = concatenated(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), found))
-        if most is None or most >= len(rows.used):
+        return concatenated(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), found))
+
+    def first(self, rows: Rows, most: int) -> Rows:
+        if most >= len(rows.used):
             return rows
-        _, kept = jax.lax.top_k(jnp.where(rows.used, -rank(rows.items), -jnp.inf), most)
+        _, kept = jax.lax.top_k(rows.used.astype(jnp.float32), most)  # it is stable
         return jax.tree.map(lambda x: x[kept], rows)
+
+    def kept(self, keeps: Callable[[Any], jax.Array], rows: Rows) -> Rows:
+        return Rows(rows.items, rows.used & jax.vmap(keeps)(rows.items))
+
+    def least(self, rank: Callable[[Any], jax.Array], items: Any) -> jax.Array:
+        return jax.vmap(rank)(items).argmin()
 
     def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree:
         return jax.tree.map(lambda x, y: jnp.where(flag, x, y), function(), otherwise)
@@ -154,9 +170,7 @@ class Rolled(Loops):
         count = size if rows.used is None else rows.used
         return jax.lax.fori_loop(0, count, step, (total, _room(blank, size)))
 
-    def collect(
-        self, searches: Sequence[Search], most: int | None, rank: Callable[..., Any]
-    ) -> Rows:
+    def collect(self, searches: Sequence[Search]) -> Rows:
         finds = [jax.jit(search.find) for search in searches]
         blanks = [f.eval_shape(row(x.candidates, 0)) for f, x in zip(finds, searches, strict=True)]
         size = sum(_size(x.candidates) * _size(y) for x, y in zip(searches, blanks, strict=True))
@@ -164,28 +178,35 @@ class Rolled(Loops):
             found = finds[0](row(searches[0].candidates, 0))
             return Rows(found.items, found.used[0].astype(int))
 
-        @jax.jit
-        def append(rows: Rows, item: Any, is_used: jax.Array) -> Rows:
-            items = self.when(is_used, lambda: _written(rows.items, item, rows.used), rows.items)
-            return Rows(items, rows.used + is_used)
-
-        rows = Rows(
-            _room(jax.eval_shape(lambda x: row(x, 0), blanks[0].items), size), jnp.zeros((), int)
-        )
+        rows = _empty(blanks[0].items, size)
         for search, find in zip(searches, finds, strict=True):
 
             def visit(i: Any, rows: Rows, search: Search = search, find: Any = find) -> Rows:
-                def appended() -> Rows:
-                    found = find(candidate)
-                    return jax.lax.scan(
-                        lambda x, y: (append(x, *y), None), rows, found, unroll=True
-                    )[0]
-
                 candidate = row(search.candidates, i)
-                return self.when(search.is_near(candidate), appended, rows)
+                return self.when(
+                    search.is_near(candidate), lambda: _extended(rows, find(candidate)), rows
+                )
 
             rows = jax.lax.fori_loop(0, _size(search.candidates), visit, rows)
         return rows
+
+    def first(self, rows: Rows, most: int) -> Rows:
+        return rows
+
+    def kept(self, keeps: Callable[[Any], jax.Array], rows: Rows) -> Rows:
+        def visit(i: jax.Array, kept: Rows) -> Rows:
+            item = row(rows.items, i)
+            return _appended(kept, item, keeps(item))
+
+        return jax.lax.fori_loop(0, rows.used, visit, _empty(rows.items, _size(rows.items)))
+
+    def least(self, rank: Callable[[Any], jax.Array], items: Any) -> jax.Array:
+        def visit(i: jax.Array, best: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            value = rank(row(items, i))
+            return WIDE.when(value < best[0], lambda: (value, i), best)
+
+        start = jnp.full((), jnp.inf, float), jnp.zeros((), int)
+        return jax.lax.fori_loop(0, _size(items), visit, start)[1]
 
     def when(self, flag: jax.Array, function: Callable[[], Tree], otherwise: Tree) -> Tree:
         return jax.lax.cond(flag, function, lambda: otherwise)
@@ -210,6 +231,24 @@ class Rolled(Loops):
 
 def _room(one: Any, size: int) -> Any:
     return jax.tree.map(lambda x: jax.lax.empty((size, *x.shape), x.dtype), one)
+
+
+def _empty(like: Any, size: int) -> Rows:
+    return Rows(_room(jax.eval_shape(lambda x: row(x, 0), like), size), jnp.zeros((), int))
+
+
+@jax.jit
+def _appended(rows: Rows, item: Any, is_used: jax.Array) -> Rows:
+    items = ROLLED.when(is_used, lambda: _written(rows.items, item, rows.used), rows.items)
+    return Rows(items, rows.used + is_used)
+
+
+def _extended(rows: Rows, more: Rows) -> Rows:
+    if more.used.ndim:
+        return jax.lax.scan(lambda x, y: (_appended(x, *y), None), rows, more, unroll=True)[0]
+    return jax.lax.fori_loop(
+        0, more.used, lambda i, x: _appended(x, row(more.items, i), jnp.ones((), bool)), rows
+    )
 
 
 def _written(items: Any, one: Any, i: jax.Array) -> Any:

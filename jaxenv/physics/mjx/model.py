@@ -4,7 +4,7 @@ import copy
 
 import mujoco
 
-from jaxenv.physics.names import check_names, part_names
+from jaxenv.physics.names import check_names, numeric, part_names
 
 _PLANE_BIT = 1 << 30
 
@@ -13,10 +13,9 @@ def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
     """A copy of `model` with the solver settings and the collision pairs that they use."""
     model = copy.copy(model)
     model.opt.jacobian = mujoco.mjtJacobian.mjJAC_DENSE  # on every device, and at any size
-    numerics = part_names(model, "numeric")
     for option in ("iterations", "ls_iterations"):
-        if f"mjx_{option}" in numerics:
-            setattr(model.opt, option, int(model.numeric(f"mjx_{option}").data[0]))
+        if (count := numeric(model, f"mjx_{option}")) is not None:
+            setattr(model.opt, option, count)
 
     geoms, names = part_names(model, "geom"), _text(model, "mjx_planes_only").split()
     check_names("geom in mjx_planes_only", names, geoms)

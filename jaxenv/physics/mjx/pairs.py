@@ -10,6 +10,7 @@ from jaxenv.physics.mjx.compat import collision_driver
 from jaxenv.physics.mjx.tree import subtrees
 
 _MOST_TREE_PAIRS = 4  # with a group each, and so with code of their own
+_CONTACT = mujoco.mjtSensor.mjSENS_CONTACT.value
 _OFF = mujoco.mjtDisableBit.mjDSBL_CONTACT | mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
 
 
@@ -35,16 +36,27 @@ def margins(
     return np.where(explicit < 0, getattr(model, f"geom_{kind}")[geoms].sum(axis=1), own)
 
 
+def reaches(model: mujoco.MjModel, geoms: np.ndarray, explicit: np.ndarray) -> np.ndarray:
+    """(pairs,) the distances within which they have contacts, though in the gap without force."""
+    return margins(model, geoms, explicit) + margins(model, geoms, explicit, "gap")
+
+
 def watched(model: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
-    """(pairs, nsensor) whether a contact sensor would match a pair of `geoms` (pairs, 2)."""
+    """(pairs, nsensor) 1 where a contact sensor matches a pair of `geoms`, and -1 if reversed."""
+    bodies, below, parts = model.geom_bodyid[geoms][..., None], subtrees(model) > 0, mujoco.mjtObj
     first, second = (
-        (kinds != mujoco.mjtObj.mjOBJ_GEOM.value) | (ids == geoms[..., None])
+        np.select(
+            [kinds == x.value for x in (parts.mjOBJ_GEOM, parts.mjOBJ_BODY, parts.mjOBJ_XBODY)],
+            [geoms[..., None] == ids, bodies == ids, below[ids % model.nbody, bodies]],
+            True,
+        )
         for kinds, ids in (
             (model.sensor_objtype, model.sensor_objid),
             (model.sensor_reftype, model.sensor_refid),
         )
     )
-    return (first & second[:, ::-1]).any(axis=1)
+    forward, backward = np.moveaxis(first & second[:, ::-1], 1, 0)
+    return np.select([forward, backward], [1, -1]) * (model.sensor_type == _CONTACT)
 
 
 def groups(model: mujoco.MjModel, by_branch: bool) -> list[Group]:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv.physics.mjx.convex import ACROSS, ALIGNED, edge_on_face
 from jaxenv.physics.mjx.geometry import (
     APART,
     TINY,
@@ -16,20 +17,23 @@ from jaxenv.physics.mjx.geometry import (
     dot,
     epsilon,
     points,
+    quotient,
     sign,
 )
 
 _ENDS = (1, -1)
+_HALVINGS = 16
+_CAP_CORNERS = 16  # of the polygon that MuJoCo takes a cap for
 
 
-def _on_plane(plane: Geom, lowest: jax.Array, tangent: jax.Array | float = 0.0) -> Points:
+def on_plane(plane: Geom, lowest: jax.Array, tangent: jax.Array | float = 0.0) -> Points:
     """For points (n, 3) of the second geom's surface."""
     dist = dot(lowest - plane.pos, plane.axis)
     return points(dist, lowest - plane.axis * dist[..., None] / 2, plane.axis, tangent)
 
 
 def plane_sphere(plane: Geom, sphere: Geom, margin: jax.Array) -> Points:
-    return _on_plane(plane, sphere.pos - sphere.size[0] * plane.axis)
+    return on_plane(plane, sphere.pos - sphere.size[0] * plane.axis)
 
 
 def plane_capsule(plane: Geom, capsule: Geom, margin: jax.Array) -> Points:
@@ -38,12 +42,12 @@ def plane_capsule(plane: Geom, capsule: Geom, margin: jax.Array) -> Points:
     is_upright = dot(across, across) < (64 * epsilon()) ** 2
     level = jnp.where(jnp.abs(plane.axis[0]) < 0.999, jnp.array(X, float), 0)
     tangent = jnp.where(is_upright, level, capsule.axis)
-    return _on_plane(plane, ends - capsule.size[0] * plane.axis, tangent)
+    return on_plane(plane, ends - capsule.size[0] * plane.axis, tangent)
 
 
 def plane_ellipsoid(plane: Geom, ellipsoid: Geom, margin: jax.Array) -> Points:
     up, _ = direction_and_length(ellipsoid.local(plane.axis) * ellipsoid.size)
-    return _on_plane(plane, ellipsoid.pos - ellipsoid.world(up * ellipsoid.size))
+    return on_plane(plane, ellipsoid.pos - ellipsoid.world(up * ellipsoid.size))
 
 
 def plane_cylinder(plane: Geom, cylinder: Geom, margin: jax.Array) -> Points:
@@ -53,14 +57,14 @@ def plane_cylinder(plane: Geom, cylinder: Geom, margin: jax.Array) -> Points:
     sideways = jnp.stack([outward[1], -outward[0], 0]) * 0.75**0.5
     cap = jnp.stack([0, 0, sign(down[2]) * cylinder.size[1]])
     rims = [outward + cap, outward - cap, *(cap - outward / 2 + x * sideways for x in _ENDS)]
-    return _on_plane(plane, cylinder.pos + cylinder.world(jnp.stack(rims)))
+    return on_plane(plane, cylinder.pos + cylinder.world(jnp.stack(rims)))
 
 
 def plane_box(plane: Geom, box: Geom, margin: jax.Array) -> Points:
     """Of each two opposite corners, the lower."""
     signs = np.array([(*x, 1) for x in itertools.product(_ENDS, _ENDS)], float)
     corners = box.world(signs * box.size)
-    return _on_plane(plane, box.pos - corners * sign(dot(corners, plane.axis))[:, None])
+    return on_plane(plane, box.pos - corners * sign(dot(corners, plane.axis))[:, None])
 
 
 def _between_balls(
@@ -90,6 +94,39 @@ def sphere_cylinder(sphere: Geom, cylinder: Geom, margin: jax.Array) -> Points:
     is_inside = gap == 0
     away = jnp.where(is_inside, jnp.where(beyond[1] > beyond[0], axes[1], axes[0]), away)
     return off_surface(sphere, -cylinder.world(away), jnp.where(is_inside, beyond.max(), gap))
+
+
+def capsule_cylinder(capsule: Geom, cylinder: Geom, margin: jax.Array) -> Points:
+    """Where its axis is nearest; or if it lies on a cap, at each end of its stretch over that."""
+
+    def sphere_at(along: jax.Array) -> Points:
+        sphere = capsule._replace(pos=capsule.pos + along * capsule.axis)
+        return sphere_cylinder(sphere, cylinder, margin)
+
+    def slope(along: jax.Array) -> jax.Array:
+        return -dot(sphere_at(along).normal[0], capsule.axis)
+
+    def halve(_: int, span: jax.Array) -> jax.Array:
+        middle = (span[0] + span[1]) / 2
+        return jnp.where((slope(middle) > 0) == np.array([False, True]), middle, span)
+
+    # The distance is convex along the axis. A last secant step gives the place its derivative.
+    ends = np.array([-1, 1]) * capsule.size[1]
+    low, high = jax.lax.stop_gradient(jax.lax.fori_loop(0, _HALVINGS, halve, ends))
+    share = quotient(slope(low), slope(low) - slope(high), 0)
+    share = jnp.where(slope(high) <= 0, 1, jnp.where(slope(low) >= 0, 0, share))
+    nearest = sphere_at(low + share * (high - low))
+
+    up = cylinder.axis * sign(-dot(nearest.normal[0], cylinder.axis))
+    turns = np.linspace(0, 2 * np.pi, _CAP_CORNERS, endpoint=False)[:, None]
+    across = np.cos(turns) * cylinder.mat[:, 0] + np.sin(turns) * jnp.cross(up, cylinder.mat[:, 0])
+    line = capsule.pos - cylinder.pos + ends[:, None] * capsule.axis - capsule.size[0] * up
+    dist, places = edge_on_face(line, cylinder.size[0] * across + cylinder.size[1] * up, up)
+    lying = points(dist, cylinder.pos + places - up * dist[:, None] / 2, -up)
+    is_lying = (-dot(nearest.normal[0], up) > ALIGNED) & (jnp.abs(dot(capsule.axis, up)) < ACROSS)
+    single = points(jnp.append(nearest.dist, APART), nearest.pos, nearest.normal)
+    is_lying &= (dist < margin).any()
+    return jax.tree.map(lambda x, y: jnp.where(is_lying, x, y), lying, single)
 
 
 def off_surface(sphere: Geom, normal: jax.Array, gap: jax.Array) -> Points:

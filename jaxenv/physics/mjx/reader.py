@@ -1,6 +1,5 @@
 """What the engines in JAX share: poses and the readings of position and velocity."""
 
-import abc
 import contextlib
 import copy
 import functools
@@ -17,12 +16,23 @@ from jaxenv.physics.mjx import pairs
 from jaxenv.physics.mjx.compat import mjx
 from jaxenv.physics.mjx.constants import INERTIAL_PARAMS, MassConstants
 from jaxenv.physics.mjx.contact_sensors import ContactSensors
+from jaxenv.physics.mjx.forces import Forces
+from jaxenv.physics.mjx.integrators import Integrator
 from jaxenv.physics.mjx.kinematics import Kinematics
 from jaxenv.physics.mjx.loops import ROLLED, WIDE, Loops
+from jaxenv.physics.mjx.model import solver_model
+from jaxenv.physics.mjx.rangefinders import with_ranges
 from jaxenv.physics.mjx.tree import Tree
-from jaxenv.physics.poses import Poses, pose_shapes
+from jaxenv.physics.poses import Placement, Poses, pose_shapes
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import INTEGRATED, Physics
+
+# MJX cuts short the search for a tendon's path within a geom.
+_AS_IN_MUJOCO = {
+    "_impl.wrap_inside_maxiter": 20,
+    "_impl.wrap_inside_tolerance": 1e-6,
+    "_impl.wrap_inside_z_init": 1 - 1e-7,
+}
 
 
 @contextlib.contextmanager
@@ -36,23 +46,39 @@ def integrated(source: Physics | mjx.Data) -> dict[str, Any]:
     return {name: getattr(source, name) for name in INTEGRATED}
 
 
-def reads_contacts(model: mujoco.MjModel) -> bool:
-    """Whether a reading of the new state needs its contacts."""
-    is_force = model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC
-    return bool((model.sensor_type[~is_force] == mujoco.mjtSensor.mjSENS_CONTACT).any())
+def placed(data: mjx.Data, placement: Placement) -> mjx.Data:
+    qpos, mocap = placement
+    if mocap is not None:
+        data = data.replace(mocap_pos=mocap[:, :3], mocap_quat=mocap[:, 3:])
+    return data.replace(qpos=qpos)
+
+
+def _bare(model: mujoco.MjModel) -> mujoco.MjModel:
+    """Without what is computed here, which MJX might refuse or prepare for."""
+    model, sensors = copy.copy(model), mujoco.mjtSensor
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    model.geom_contype[:] = model.geom_conaffinity[:] = 0
+    model.geom_type[:] = mujoco.mjtGeom.mjGEOM_SPHERE
+    ours = sensors.mjSENS_CONTACT, sensors.mjSENS_TOUCH, sensors.mjSENS_RANGEFINDER
+    is_ours = np.isin(model.sensor_type, [x.value for x in ours])
+    model.sensor_type[is_ours], model.sensor_needstage[is_ours] = sensors.mjSENS_CLOCK, 0
+    return model
 
 
 class Nominal:
     """MJX's model and blank data, on the host so that they are bound to no device."""
 
     def __init__(self, model: mujoco.MjModel, loops: Loops) -> None:
-        self.source, bare = model, copy.copy(model)
-        bare.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT  # they are found here
+        self.source, bare = model, _bare(model)
         options = {"impl": "jax", "device": jax.local_devices()[0]}  # MJX would take process 0's
         with jax.ensure_compile_time_eval():
             both = mjx.put_model(bare, **options), mjx.make_data(bare, **options)
         self.model, self.data = jax.tree.map(np.asarray, both)
+        self.model = self.model.tree_replace(_AS_IN_MUJOCO)
         self.kinematics, self.tree = Kinematics(model, loops), Tree(model)
+        self.forces = Forces(model)
+        self.integrator = Integrator(model, self.tree, self.forces, loops)
         self.mass_constants = MassConstants(model, loops)
         self.groups = pairs.groups(model, by_branch=loops is ROLLED)
         self.contact_sensors = ContactSensors(model, self.groups, loops)
@@ -73,9 +99,9 @@ class MjxReader(Engine):
         return self._read(physics, params)
 
     @tracing()
-    def locate(self, qpos: jax.Array) -> Poses:
+    def locate(self, placement: Placement) -> Poses:
         model, data = self._build({})
-        data = mjx.camlight(model, self._positions(model, data.replace(qpos=qpos)))
+        data = mjx.camlight(model, self._positions(model, placed(data, placement)))
         shapes = pose_shapes(self.scene.model)
         return Poses(**{name: getattr(data, name).reshape(shape) for name, shape in shapes.items()})
 
@@ -85,15 +111,10 @@ class MjxReader(Engine):
             physics.replace(sensordata=jnp.zeros_like(physics.sensordata)), params
         )
 
-    @staticmethod
-    @abc.abstractmethod
-    def _adapted(model: mujoco.MjModel) -> mujoco.MjModel:
-        """The scene's model as MJX is to have it."""
-
     @classmethod
     @functools.lru_cache(maxsize=16)
     def _nominal_of(cls, model: mujoco.MjModel) -> Nominal:
-        return Nominal(cls._adapted(model), cls._loops)
+        return Nominal(solver_model(model), cls._loops)
 
     @property
     def _nominal(self) -> Nominal:
@@ -109,6 +130,7 @@ class MjxReader(Engine):
         if self.scene.is_force.all():
             return physics
         nominal, (model, data) = self._nominal, self._build(params)
+        data = placed(data, physics.placement)
         data = data.replace(sensordata=physics.sensordata, **integrated(physics))
         for stage in (
             self._positions,
@@ -118,6 +140,7 @@ class MjxReader(Engine):
             mjx.sensor_vel,
         ):
             data = stage(model, data)
+        data = with_ranges(nominal.source, data, self._loops)
         return physics.replace(sensordata=nominal.contact_sensors.of_state(model, data))
 
     def _model_fields(self, params: ModelParams) -> dict[str, jax.Array]:

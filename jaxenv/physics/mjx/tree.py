@@ -3,6 +3,8 @@
 MJX unrolls each pass level by level, into hundreds of small kernels that are slow to compile.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -34,11 +36,28 @@ def dof_triples(model: mujoco.MjModel) -> np.ndarray:
     return first + (np.arange(model.nv) - first) // 3 * 3
 
 
+def turning(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
+    """Where the quaternions (n, 4) lie in qpos, and their rates (n, 3) in qvel."""
+    joints = np.flatnonzero(model.jnt_type <= BALL)
+    skipped = 3 * (model.jnt_type[joints, None] == FREE)
+    return (
+        model.jnt_qposadr[joints, None] + skipped + np.arange(4),
+        model.jnt_dofadr[joints, None] + skipped + np.arange(3),
+    )
+
+
+def mass_pattern(model: mujoco.MjModel) -> np.ndarray:
+    """(nv, nv) the entries of the mass matrix that MuJoCo keeps."""
+    flags = np.zeros((model.nv, model.nv), bool)
+    flags[np.repeat(np.arange(model.nv), model.M_rownnz), model.M_colind] = True
+    return flags | flags.T
+
+
 class Tree:
     """The methods do what MJX's functions of the same names do."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
-        self._subtrees = subtrees(model)
+        self._subtrees, self._pattern = subtrees(model), mass_pattern(model)
         self._moved = self._subtrees[model.dof_bodyid]  # (nv, nbody)
         dofs, triples = np.arange(model.nv), dof_triples(model)
         is_above = self._moved[:, model.dof_bodyid].T > 0
@@ -71,7 +90,13 @@ class Tree:
 
     def crb(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         mass = self.mass_matrix(data._impl.cinert, data.cdof, model.dof_armature)
+        if model.ntendon:
+            mass += self.tendon_inertia(data._impl.ten_J, model.tendon_armature)
         return data.tree_replace({"_impl.M": mass})
+
+    def tendon_inertia(self, jacobian: Any, armature: Any) -> jax.Array:
+        """(nv, nv) what tendons add to the mass matrix."""
+        return jnp.where(self._pattern, (jacobian.T * armature) @ jacobian, 0)
 
     def mass_matrix(self, cinert: jax.Array, cdof: jax.Array, armature: jax.Array) -> jax.Array:
         products = _momenta(_below(self._moved, cinert), cdof) @ cdof.T
@@ -81,11 +106,13 @@ class Tree:
     def com_vel(self, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         motions = data.cdof * data.qvel[:, None]
         cdof_dot = jax.vmap(mjx_math.motion_cross)(self._before @ motions, data.cdof)
+        speeds = data._impl.actuator_moment @ data.qvel
+        is_idle = model.opt.disableflags & mjx.DisableBit.ACTUATION
         return data.tree_replace(
             {
                 "cvel": self._moved.T @ motions,
                 "cdof_dot": cdof_dot,
-                "_impl.actuator_velocity": data._impl.actuator_moment @ data.qvel,
+                "_impl.actuator_velocity": jnp.zeros_like(speeds) if is_idle else speeds,
                 "_impl.ten_velocity": data._impl.ten_J @ data.qvel,
             }
         )
@@ -97,6 +124,11 @@ class Tree:
         turning = jax.vmap(mjx_math.motion_cross_force)(data.cvel, _momenta(cinert, data.cvel))
         forces = _below(self._moved, _momenta(cinert, cacc) + turning)
         return data.replace(qfrc_bias=summed(data.cdof * forces))
+
+    def xfrc_accumulate(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
+        force, torque = jnp.split(data.xfrc_applied, 2, axis=1)
+        torque += jnp.cross(data.xipos - data.subtree_com[model.body_rootid], force)
+        return summed(data.cdof * _below(self._moved, jnp.hstack([torque, force])))
 
 
 @jax.jit

@@ -53,7 +53,7 @@ class Humanoid(SuiteTask):
         gears = {f"{side}_{joint}": gear for limb, side in limbs for joint, gear in limb.items()}
         for joint, gear in (_WAIST_GEARS | gears).items():
             build.add_motor(spec, joint, gear)
-        build.tune_mjx(spec, contacts=12)
+        build.tune_mjx(spec, contacts=20)
         return spec
 
     def readings(self) -> dict[str, Reading]:

@@ -71,7 +71,7 @@ class Manipulator(SuiteTask):
         ball.add_joint(name="ball_z", type=build.SLIDE, axis=build.Z, ref=0.4)
         ball.add_joint(name="ball_y", axis=build.Y)
         parts.add_ball(ball, 0.022, density=1000, rgba=build.ORANGE)
-        build.tune_mjx(spec, contacts=12)
+        build.tune_mjx(spec, contacts=20)
         return spec
 
     def readings(self) -> dict[str, Reading]:

@@ -51,7 +51,7 @@ class Quadruped(SuiteTask):
         )
         for leg in _LEGS:
             _add_leg(spec, torso, leg)
-        build.tune_mjx(spec, contacts=12, planes_only=["right_eye", "left_eye", "torso"])
+        build.tune_mjx(spec, contacts=16, planes_only=["right_eye", "left_eye", "torso"])
         return spec
 
     def readings(self) -> dict[str, Reading]:

@@ -16,7 +16,6 @@ Kind = Literal["flat", "rough", "stairs"]
 _LANE = 12.0  # the width of one level
 _EARTH = (0.62, 0.58, 0.5, 1)
 _STONE = (0.6, 0.64, 0.7, 1)
-_MJX_CONTACTS = 16  # of each kind, the deepest; it would otherwise solve for every possible one
 
 
 class Terrain:
@@ -67,7 +66,9 @@ class Rough(Terrain):
             rgba=_EARTH,
             **build.GROUND,
         )
-        build.tune_mjx(spec, contacts=_MJX_CONTACTS, is_approximate=True)
+        # Else MuJoCo only estimates the contact of a foot that lands deeper than its radius.
+        spec.option.ccd_tolerance, spec.option.ccd_iterations = 1e-12, 50
+        build.tune_mjx(spec, contacts=32)
 
     def height(self, xy: jax.Array) -> jax.Array:
         rows, columns = self._grid.shape
@@ -112,7 +113,7 @@ class Stairs(Terrain):
                 rgba=np.multiply(_STONE, (*[1 - 0.12 * (step % 2)] * 3, 1)),
                 **build.GROUND,
             )
-        build.tune_mjx(spec, contacts=_MJX_CONTACTS)
+        build.tune_mjx(spec, contacts=24)
 
     def height(self, xy: jax.Array) -> jax.Array:
         level = jnp.round(xy[..., 1] / _LANE).astype(int)

@@ -85,7 +85,7 @@ class Cabinet(Grasping):
         _add_drawer(cabinet.add_body(name="drawer", gravcomp=1))
         eye, target = (0.05, -1.45, z + 0.5), (0.45, 0, 0.7 * z)
         build.add_camera(spec.worldbody, "side", eye=eye, target=target)
-        build.tune_mjx(spec, contacts=12)
+        build.tune_mjx(spec, contacts=16)
         return spec
 
     def readings(self) -> dict[str, Reading]:

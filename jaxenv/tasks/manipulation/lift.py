@@ -66,7 +66,7 @@ class Lift(Grasping):
         cube.add_geom(name="object", type=build.BOX, size=(_HALF,) * 3, rgba=build.ORANGE)
         cube.add_site(name="grip")
         build.add_camera(spec.worldbody, "side", eye=(0.95, -1.05, 0.7), target=(0.33, 0, 0.34))
-        build.tune_mjx(spec, contacts=16)
+        build.tune_mjx(spec, contacts=24)
         return spec
 
     def readings(self) -> dict[str, Reading]:

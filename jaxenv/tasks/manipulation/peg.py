@@ -94,7 +94,7 @@ class Peg(Grasping):
         peg.add_site(name="grip", pos=(0, 0, 0.024))
         peg.add_site(name="tip", pos=(0, 0, -_LENGTH / 2))
         build.add_camera(spec.worldbody, "side", eye=(0.9, -0.55, 0.5), target=(0.2, 0, 0.24))
-        build.tune_mjx(spec, contacts=12)
+        build.tune_mjx(spec, contacts=24)
         return spec
 
     def readings(self) -> dict[str, Reading]:

@@ -73,7 +73,7 @@ class Reorient(RobotTask):
             patch = cube.add_geom(type=build.BOX, pos=pos, size=size, rgba=(*rgb, 1), mass=0)
             patch.contype = patch.conaffinity = 0
         build.add_camera(spec.worldbody, "side", eye=(0.62, -0.2, 0.55), target=(0.32, 0.03, 0.29))
-        build.tune_mjx(spec, contacts=16, is_approximate=True)
+        build.tune_mjx(spec, contacts=24)
         return spec
 
     def readings(self) -> dict[str, Reading]:

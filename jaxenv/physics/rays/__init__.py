@@ -1,0 +1,1 @@
+"""Where rays meet shapes: for cameras, rangefinders and touch sensors alike."""
