@@ -64,7 +64,8 @@ def _options(task: jaxenv.Task) -> str:
         return ""
     names = (x.name for x in dataclasses.fields(task) if x.name != "name")
     varied = [x for x in names if len({getattr(sibling, x) for sibling in siblings}) > 1]
-    return "".join(f"<br>`{name}={getattr(task, name)}`" for name in varied)
+    with np.printoptions(legacy="1.25"):  # which prints a NumPy scalar as a plain number
+        return "".join(f"<br>`{name}={getattr(task, name)}`" for name in varied)
 
 
 def _first_line(documented: object) -> str:

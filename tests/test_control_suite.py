@@ -68,7 +68,7 @@ def test_timing_matches(pair):
 
 
 @pytest.mark.parametrize("engine", ["mujoco", "simd"])
-def test_trajectories_match(pair, engine, x64):
+def test_trajectories_match(pair, engine, x64, monkeypatch):
     """From starts, and from later in episodes, when the bodies have fallen on the floor."""
     oracle, rng, starts = pair.oracle, np.random.default_rng(0), []
     for delay in (0, 0, 0, 40, 80, 120):
@@ -89,6 +89,8 @@ def test_trajectories_match(pair, engine, x64):
         np.array(state.obs["policy"]),
         [results(state := step(state, a)) for a in actions],
     )
+    if engine == "simd":  # which finds the solution, where MuJoCo's solver may stop just short
+        monkeypatch.setattr(oracle.model.opt, "tolerance", 0)
     for i, start in enumerate(starts):
         oracle.set_state(**start)
         np.testing.assert_allclose(first[i], oracle.obs() * ~oracle.is_force(), atol=1e-9, rtol=0)

@@ -34,9 +34,10 @@ def test_the_page_of_tasks_is_current():
     assert pictures == set(map(MAKER["picture_path"], jaxenv.list_tasks()))
 
 
-def test_the_api_reference_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
-    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == page
+@pytest.mark.parametrize("name", ["api", "features"])
+def test_a_generated_page_is_current(name):
+    page = runpy.run_path(str(ROOT / "docs" / f"make_{name}.py"))["page"]()
+    assert (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") == page
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -189,6 +189,7 @@ def test_kinematics_match_mj_kinematics(loops, task, x64):
     if task is None:
         data.qpos[-4:] = 0  # which MuJoCo reads as no turn
     given = types.SimpleNamespace(qpos=jnp.array(data.qpos), replace=dict)
+    given.mocap_pos, given.mocap_quat = jnp.array(data.mocap_pos), jnp.array(data.mocap_quat)
     fields = jax.jit(lambda: Kinematics(model, loops)(given, model.body_ipos))()
     mujoco.mj_normalizeQuat(model, data.qpos)
     mujoco.mj_kinematics(model, data)

@@ -80,11 +80,6 @@ def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
         if state.done.any():
             state = jax.vmap(exact.restart)(state, state.done)
     # In 32-bit, a contact that one engine just makes and the other just misses parts them a little.
-    print(
-        name,
-        np.quantile(np.max(errors, axis=2), [0.9, 0.99, 1]),
-        np.max(np.array(errors)[..., : env.mj_model.nq]),
-    )
     assert np.quantile(np.max(errors, axis=2), 0.95) < 1e-2
     assert np.array(errors)[..., : env.mj_model.nq].max() < 5e-2
     assert not script or has_succeeded[:2].all()

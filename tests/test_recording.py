@@ -47,7 +47,9 @@ def test_recording_changes_no_result(env, engine):
     policy = jaxenv.random_policy(env)
     _, taken = jaxenv.rollout(env, policy, KEY, num_envs=4, num_steps=30)
     by_steps = jaxenv.record(env, policy, KEY, num_envs=4, num_steps=30)
-    assert_same(by_steps.trace.unpack().after.qpos[..., 0], taken.final_obs["policy"][..., 0])
+    assert_same(
+        by_steps.trace.unpack().after.placement.qpos[..., 0], taken.final_obs["policy"][..., 0]
+    )
     by_episodes = jaxenv.record(env, policy, KEY, num_envs=4)
     assert_same(by_episodes.episode(3).qpos, by_steps.episode(3).qpos)
     lengths = jaxenv.evaluate(env, policy, KEY, episodes=4).lengths

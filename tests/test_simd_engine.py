@@ -149,6 +149,5 @@ def test_in_64_bits_steps_from_visited_states_equal_mujocos(name, x64):
         errors.append([gaps["qpos"], np.max(list(gaps.values()), axis=0)])
         state = restart(state, state.done)
     positions, all_values = np.stack(errors, axis=1)
-    print(name, np.quantile(all_values, [0.5, 0.9, 0.99, 1]), np.quantile(positions, [0.99, 1]))
     assert np.quantile(all_values, 0.99) < 1e-6
     assert positions.max() < 1e-3

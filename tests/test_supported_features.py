@@ -200,7 +200,7 @@ REFUSED = {
     "cannot collide a cylinder with a box": pile('type="box"', 'type="cylinder"'),
     "needs nativeccd and multiccd": pile('type="capsule"', 'type="cylinder"')
     + '<option><flag multiccd="disable"/></option>',
-    "no sidesite that moves against its geom (wrist)": arm(
+    "no sidesite that moves to or from its geom (wrist)": arm(
         f"""<tendon>{STRING.format("", '<geom geom="post" sidesite="wrist"/>')}</tendon>"""
     ),
     "no rangefinder sensor with a sensorsize": arm(

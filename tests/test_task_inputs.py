@@ -20,9 +20,11 @@ YARD = """<mujoco><option timestep=".005" tolerance="0"/>
     <body name="hand" mocap="true" pos="0 0 .3"><geom name="hand" size=".2" rgba="1 0 0 1"/></body>
     <body name="crate" pos=".29 0 .199"><freejoint name="crate"/>
       <geom name="crate" type="box" size=".1 .1 .2" mass="2" rgba="0 0 1 1"/></body>
-    <body name="arm" pos="0 1 1"><joint name="j" axis="0 1 0"/><geom size=".05" pos=".1 0 0"/></body>
+    <body name="arm" pos="0 1 1"><joint name="j" axis="0 1 0"/>
+      <geom size=".05" pos=".1 0 0"/></body>
   </worldbody>
-  <actuator><motor name="plain" joint="j"/><general name="slow" joint="j" dyntype="filter"/></actuator>
+  <actuator><motor name="plain" joint="j"/>
+    <general name="slow" joint="j" dyntype="filter"/></actuator>
   <keyframe><key name="first"/><key name="raised" qpos=".5 0 .4 1 0 0 0 .7" qvel="1 0 0 0 0 0 -2"
     act=".6" mpos="1 1 1 -.5 0 .5" mquat="1 0 0 0 0 1 0 0"/></keyframe></mujoco>"""
 

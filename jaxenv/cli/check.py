@@ -63,7 +63,7 @@ def _fit_engines(spec: mujoco.MjSpec, engines: Sequence[str]) -> list[str]:
             fit.append(engine)
             _line(engine, "ok", "It can run the model")
         for finding in own:
-            _line(engine, "CANNOT" if finding.is_fatal else "slow", str(finding))
+            _line(engine, finding.verdict, str(finding))
     return fit
 
 

@@ -26,9 +26,10 @@ def usual_engines(scene: Scene) -> list[str]:
 
 @functools.lru_cache(maxsize=64)
 def _best_on_a_cpu(scene: Scene) -> str:
-    from jaxenv.physics.mjx.support import against_simd, obstacles
+    from jaxenv.physics.mjx.support import against_simd, differences, obstacles
 
-    is_unfit = obstacles(scene.spec, scene.model, "simd") or any(against_simd(scene.model))
+    model = scene.model
+    is_unfit = obstacles(scene.spec, model, "simd") or [*differences(model), *against_simd(model)]
     return "mujoco" if is_unfit else "simd"
 
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Literal
 
 import mujoco
 
 from jaxenv.physics.mjx import pairs
 from jaxenv.physics.mjx.colliders import most_contacts
 from jaxenv.physics.mjx.model import solver_model
-from jaxenv.physics.mjx.support import Remarks, against_simd, obstacles
+from jaxenv.physics.mjx.support import Remarks, against_simd, differences, obstacles
 from jaxenv.physics.names import part_names
 from jaxenv.physics.scene import hidden_state
 from jaxenv.physics.warp_engine import WarpEngine
@@ -19,9 +20,13 @@ _MOST_CONTACTS, _MOST_PAIRS = 100, 500
 @dataclasses.dataclass(frozen=True)
 class Finding:
     engine: str
-    is_fatal: bool
+    verdict: Literal["CANNOT", "differs", "slow"]
     cause: str
     remedy: str
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.verdict == "CANNOT"
 
     def __str__(self) -> str:
         return f"{self.cause}. {self.remedy}."
@@ -33,14 +38,16 @@ def diagnose(spec: mujoco.MjSpec, engines: Iterable[str]) -> list[Finding]:
     lost = [(f"jaxenv does not carry the state of {x}", remedy) for x in hidden_state(model)]
     found = []
     for engine in engines:
-        fatal, slow = list(lost), list(_slow_anywhere(model))
+        fatal, other, slow = list(lost), [], list(_slow_anywhere(model))
         if engine == "warp":
             fatal += WarpEngine.obstacles(model)
         elif engine != "mujoco":
             fatal += obstacles(spec, model, engine)
+            other += differences(model)
             slow += against_simd(model) if engine == "simd" else _slow_on_mjx(solver_model(model))
-        found += [Finding(engine, True, *remark) for remark in fatal]
-        found += [Finding(engine, False, *remark) for remark in slow]
+        found += [Finding(engine, "CANNOT", *remark) for remark in fatal]
+        found += [Finding(engine, "differs", *remark) for remark in other]
+        found += [Finding(engine, "slow", *remark) for remark in slow]
     return found
 
 

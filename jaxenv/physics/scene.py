@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,15 @@ MODEL_PARAMS = (
     "pair_friction",
 )
 """The `MjModel` fields that may differ from episode to episode, on every engine."""
+
+HIDDEN_STATE: dict[str, Callable[[mujoco.MjModel], object]] = {
+    "actuator or sensor delays": lambda model: model.nhistory,
+    "plugins with state": lambda model: model.npluginstate,
+    "plastic deformation": lambda model: model.nplastic,
+    "a clock sensor": lambda model: mujoco.mjtSensor.mjSENS_CLOCK.value in model.sensor_type,
+    "sleeping": lambda model: model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP,
+}
+"""Refused on every engine: `Physics` is all that lasts from step to step."""
 
 # A state may hold only the first columns of these: they have ten, and a servo uses up to three.
 _MOSTLY_UNUSED = ("actuator_gainprm", "actuator_biasprm")
@@ -257,12 +266,4 @@ def _overwritten(array: jax.Array, entries: Mapping[int, jax.Array]) -> jax.Arra
 
 
 def hidden_state(model: mujoco.MjModel) -> list[str]:
-    """`Physics` is all that lasts from step to step, so other state would be silently lost."""
-    features = {
-        "actuator or sensor delays": model.nhistory,
-        "plugins with state": model.npluginstate,
-        "plastic deformation": model.nplastic,
-        "a clock sensor": (model.sensor_type == mujoco.mjtSensor.mjSENS_CLOCK).any(),
-        "sleeping": model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP,
-    }
-    return [feature for feature, is_used in features.items() if is_used]
+    return [feature for feature, is_used in HIDDEN_STATE.items() if is_used(model)]

@@ -100,7 +100,7 @@ def picture(
                     lambda geom: jnp.array([*geoms.ids, -1], jnp.int32)[geom], hits.geom
                 )
             points = caster.each(_lifted, rays, hits)
-            is_lit = ~caster.in_shadow(points, shading.SUN) if look.shadows else None
+            is_lit = ~caster.in_shadow(points, shading.SUN.copy()) if look.shadows else None
             expose = functools.partial(_exposed, caster, paints, grounds, film.pitch)
             return caster.each(expose, rays, hits, points, is_lit)
 

@@ -54,7 +54,7 @@ FLAGS = {
         filterparent actuation refsafe sensor midphase eulerdamp autoreset nativeccd island
         multiccd""",
     ),
-    "enableflags": (mujoco.mjtEnableBit, "invdiscrete sleep"),
+    "enableflags": (mujoco.mjtEnableBit, "energy fwdinv invdiscrete sleep"),
 }
 
 TYPES = {
@@ -73,4 +73,15 @@ TYPES = {
         framelinvel frameangvel framelinacc frameangacc subtreecom subtreelinvel subtreeangmom
         contact clock""",
     ),
+}
+
+ABSENT = {"flexes": "nflex", "plugins": "nplugin"}
+"""With the field of `MjModel` that counts them."""
+
+MOST_ON_SIMD = {
+    "degrees of freedom": ("nv", 80),
+    "degrees of freedom in a chain or in contact": (None, 56),
+    "bodies": ("nbody", 100),
+    "values of sensors": ("nsensordata", 2000),
+    "capstan friction": ("ncap", 0),
 }

@@ -18,7 +18,7 @@ from jaxenv.physics.mjx.geometry import (
 )
 from jaxenv.physics.mjx.prisms import Hit, Prism, Solid
 
-_ROUND = np.array([(1.0, 1), (-1, 1), (-1, -1), (1, -1)])
+_ROUND = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)], np.float32)
 
 
 def capsule_lying(prism: Prism, solid: Solid, hit: Hit) -> Hit:

@@ -7,12 +7,15 @@ import mujoco
 from jaxenv.physics.names import check_names, numeric, part_names
 
 _PLANE_BIT = 1 << 30
+# These only fill fields of `MjData` that no reading shows.
+_DIAGNOSTICS = mujoco.mjtEnableBit.mjENBL_ENERGY.value | mujoco.mjtEnableBit.mjENBL_FWDINV.value
 
 
 def solver_model(model: mujoco.MjModel) -> mujoco.MjModel:
     """A copy of `model` with the solver settings and the collision pairs that they use."""
     model = copy.copy(model)
     model.opt.jacobian = mujoco.mjtJacobian.mjJAC_DENSE  # on every device, and at any size
+    model.opt.enableflags &= ~_DIAGNOSTICS
     for option in ("iterations", "ls_iterations"):
         if (count := numeric(model, f"mjx_{option}")) is not None:
             setattr(model.opt, option, count)

@@ -21,7 +21,7 @@ from jaxenv.physics.mjx.geometry import (
     unit,
 )
 
-_LEVEL = np.array([1.0, 1.0, 0.0])
+_LEVEL = np.array([1, 1, 0], np.float32)
 _OWN = np.eye(3, dtype=bool)
 _BEFORE, _AFTER = np.roll(_OWN, -1, axis=1), np.roll(_OWN, 1, axis=1)
 

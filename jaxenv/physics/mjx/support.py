@@ -34,10 +34,7 @@ _SENSOR = mujoco.mjtSensor
 _REMOVE = "Remove that from the model"
 _CCD = mujoco.mjtDisableBit.mjDSBL_NATIVECCD | mujoco.mjtDisableBit.mjDSBL_MULTICCD
 _LISTS = {"body": "bodies", "equality": "equalities"}
-_MOST_ON_SIMD = {"degrees of freedom": ("nv", 80), "bodies": ("nbody", 100)}
-_MOST_ON_SIMD |= {"values of sensors": ("nsensordata", 2000)}
 _MOST_TRIANGLES = 512  # of a heightfield under one geom
-_MOST_COUPLED_ON_SIMD = 56
 # Up to these `simd` has been found faster than `mujoco`, whose cost grows more slowly with them.
 _MOST_COUPLED_DOFS, _MOST_PAIRS, _MOST_FACES = 36, 1000, 2000
 _LEAST_ITERATIONS = 10  # with fewer, each engine's solver stops at a place of its own
@@ -58,11 +55,16 @@ def obstacles(spec: mujoco.MjSpec, model: mujoco.MjModel, engine: str) -> list[t
     return [*found, *_beyond_simd(model)] if engine == "simd" else found
 
 
+def differences(model: mujoco.MjModel) -> Remarks:
+    """What the scene asks for that parts both engines from `mujoco`."""
+    if (count := solver_model(model).opt.iterations) < _LEAST_ITERATIONS:
+        cause = f"The solver is capped at {count} iterations, and stops elsewhere than MuJoCo's"
+        yield cause, "Raise the iterations, so that it converges"
+
+
 def against_simd(model: mujoco.MjModel) -> Remarks:
-    """Why `mujoco` suits a model better, though `simd` can run it."""
+    """Why `mujoco` is likely to be faster, though `simd` can run the model."""
     model = solver_model(model)
-    if (count := model.opt.iterations) < _LEAST_ITERATIONS:
-        yield f"The solver is capped at {count} iterations", "Let it converge, or ask for simd"
     if (count := len(pairs.geom_pairs(model))) > _MOST_PAIRS:
         yield f"Every step tests all {count:,} pairs of geoms", "Let fewer collide"
     if (count := _coupled_dofs(model)) > _MOST_COUPLED_DOFS:
@@ -102,8 +104,8 @@ def _unknown(values: Iterable[Any], kind: Any, known: str) -> list[Any]:
 
 
 @functools.cache
-def _defaults() -> dict[str, dict[str, np.ndarray]]:
-    """Of the fields that are not listed."""
+def unlisted_fields() -> dict[str, dict[str, np.ndarray]]:
+    """With their defaults, by the kind of part."""
     spec = mujoco.MjSpec()
     body = spec.worldbody.add_body()
     found = {}
@@ -116,7 +118,7 @@ def _defaults() -> dict[str, dict[str, np.ndarray]]:
 
 
 def _fields(spec: mujoco.MjSpec) -> Remarks:
-    for kind, defaults in _defaults().items():
+    for kind, defaults in unlisted_fields().items():
         parts = [spec.option] if kind == "option" else getattr(spec, _LISTS.get(kind, f"{kind}s"))
         for field, default in defaults.items():
             ids = [i for i, x in enumerate(parts) if not np.array_equal(getattr(x, field), default)]
@@ -138,8 +140,8 @@ def _options(model: mujoco.MjModel) -> Remarks:
 
 
 def _types(model: mujoco.MjModel) -> Remarks:
-    for what, count in (("flexes", model.nflex), ("plugins", model.nplugin)):
-        if count:
+    for what, field in features.ABSENT.items():
+        if getattr(model, field):
             yield f"It has no {what}", _REMOVE
     for (part, field), (kind, known) in features.TYPES.items():
         for value in _unknown(getattr(model, field), kind, known):
@@ -160,14 +162,22 @@ def _forces(model: mujoco.MjModel) -> Remarks:
 
 
 def _wraps(model: mujoco.MjModel) -> Remarks:
-    """Whether a side site lies within its geom is settled once, here."""
+    """Whether a side site lies within its geom is settled once, so their distance may not vary."""
     kinds = [mujoco.mjtWrap.mjWRAP_SPHERE.value, mujoco.mjtWrap.mjWRAP_CYLINDER.value]
     wraps = np.flatnonzero(np.isin(model.wrap_type, kinds) & (model.wrap_prm >= 0))
+    if not wraps.size:
+        return
     sites, geoms = model.wrap_prm[wraps].astype(int), model.wrap_objid[wraps]
-    welds = model.body_weldid[[model.site_bodyid[sites], model.geom_bodyid[geoms]]]
-    if (is_loose := np.isin(range(model.nsite), sites[welds[0] != welds[1]])).any():
+    data, rng, distances = mujoco.MjData(model), np.random.default_rng(0), []
+    for _ in range(3):  # a distance that varies at all differs between random poses
+        mujoco.mj_integratePos(model, data.qpos, rng.normal(size=model.nv), 1)
+        data.mocap_pos += rng.normal(size=(model.nmocap, 3))
+        data.mocap_quat += rng.normal(size=(model.nmocap, 4))
+        mujoco.mj_kinematics(model, data)
+        distances.append(np.linalg.norm(data.site_xpos[sites] - data.geom_xpos[geoms], axis=1))
+    if (is_loose := np.isin(range(model.nsite), sites[np.ptp(distances, axis=0) > 1e-9])).any():
         names = names_of(model, "site", is_loose)
-        yield f"It has no sidesite that moves against its geom ({names})", "Put both on one body"
+        yield f"It has no sidesite that moves to or from its geom ({names})", "Put both on one body"
 
 
 def _limits(model: mujoco.MjModel) -> Remarks:
@@ -251,18 +261,10 @@ def _capstans(model: mujoco.MjModel) -> Remarks:
 
 
 def _beyond_simd(model: mujoco.MjModel) -> Remarks:
-    other = "Use the engine mjx"
-    for what, (field, most) in _MOST_ON_SIMD.items():
-        if (count := getattr(model, field)) > most:
-            yield f"It takes up to {most} {what}, not {count}", other
-    if (count := _coupled_dofs(model)) > _MOST_COUPLED_ON_SIMD:
-        most = _MOST_COUPLED_ON_SIMD
-        yield (
-            f"It takes up to {most} degrees of freedom in a chain or in contact, not {count}",
-            other,
-        )
-    if model.ncap:
-        yield "It has no capstan friction", other
+    for what, (field, most) in features.MOST_ON_SIMD.items():
+        if (count := getattr(model, field) if field else _coupled_dofs(model)) > most:
+            cause = f"takes up to {most} {what}, not {count}" if most else f"has no {what}"
+            yield f"It {cause}", "Use the engine mjx"
 
 
 def names_of(model: mujoco.MjModel, kind: str, flags: Any) -> str:

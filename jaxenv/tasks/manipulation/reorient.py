@@ -1,5 +1,6 @@
 """Turn a cube in the Shadow Hand."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -128,9 +129,10 @@ class Reorient(RobotTask):
     def markers(self, buffers: Buffers) -> list[Marker]:
         """The goal, beside the hand."""
         goal = buffers.goal
-        return [Marker.box(_SHOWN_AT, (_HALF,) * 3, goal, rgb=build.WHITE[:3])] + [
-            Marker.box(_SHOWN_AT + frames.rotated(jnp.asarray(pos), goal), size, goal, rgb=rgb)
-            for pos, size, rgb in _PATCHES
+        place = _SHOWN_AT.copy()
+        return [Marker.box(place, (_HALF,) * 3, goal, rgb=build.WHITE[:3])] + [
+            Marker.box(place + frames.rotated(jnp.asarray(pos), goal), size, goal, rgb=rgb)
+            for pos, size, rgb in copy.deepcopy(_PATCHES)
         ]
 
     def interface(self, now: View) -> Interface:

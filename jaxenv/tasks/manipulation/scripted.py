@@ -20,7 +20,7 @@ from jaxenv.tasks.manipulation.peg import Peg
 from jaxenv.tasks.manipulation.stewart import Stewart
 from jaxenv.tasks.robot_task import Parts
 
-_X, _, _UP = np.eye(3)
+_X, _, _UP = np.eye(3, dtype=np.float32)
 _GRAVITY = 9.81
 _RESTITUTION = 0.85
 _ROLLING = 5 / 7  # of the acceleration of a ball that slides
