@@ -38,15 +38,14 @@ def diagnose(spec: mujoco.MjSpec, engines: Iterable[str]) -> list[Finding]:
     lost = [(f"jaxenv does not carry the state of {x}", remedy) for x in hidden_state(model)]
     found = []
     for engine in engines:
-        fatal, other, slow = list(lost), [], list(_slow_anywhere(model))
+        fatal, slow = list(lost), list(_slow_anywhere(model))
         if engine == "warp":
             fatal += WarpEngine.obstacles(model)
         elif engine != "mujoco":
             fatal += obstacles(spec, model, engine)
-            other += differences(model)
+            found += [Finding(engine, "differs", *remark) for remark in differences(model)]
             slow += against_simd(model) if engine == "simd" else _slow_on_mjx(solver_model(model))
         found += [Finding(engine, "CANNOT", *remark) for remark in fatal]
-        found += [Finding(engine, "differs", *remark) for remark in other]
         found += [Finding(engine, "slow", *remark) for remark in slow]
     return found
 

@@ -39,7 +39,7 @@ def box_lying(prism: Prism, solid: Solid, hit: Hit, is_on: jax.Array) -> Hit:
         u, v, w = (chosen(jnp.roll(is_axis, x), halves) for x in (1, 2, 0))
         side = sign(dot(w, way))
         v *= sign(dot(jnp.cross(u, v), w)) * side
-        return _ROUND @ jnp.stack([u, v]) - side * w, side * unit(w)
+        return jnp.dot(_ROUND, jnp.stack([u, v])) - side * w, side * unit(w)
 
     def padded(heights: jax.Array, places: jax.Array, normal: jax.Array) -> Hit:
         point = jnp.pad(places, ((0, 2), (0, 0))) - solid.radius * normal
