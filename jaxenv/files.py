@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from jaxenv.interrupts import unwinding_on_sigterm
+
 PathLike = str | os.PathLike[str]
 
 SCRATCH_PREFIX = ".partial-"
@@ -52,24 +54,53 @@ def claim(path: Path, create: Callable[[Path], None]) -> Path:
 def write_file(
     path: Path, write: Callable[[Path], object], if_exists: Literal["number", "replace", "refuse"]
 ) -> Path:
-    """Has `write` fill a hidden file, then gives that its name. Returns the name it got."""
-    with _scratch_beside(path) as scratch:
+    """Has `write` fill a hidden file, which gets its name when it is whole and on the disk.
+
+    Returns the name that it got.
+    """
+    with unwinding_on_sigterm(), _scratch_beside(path) as scratch:
         write(scratch)
+        flush(scratch)
         if if_exists == "number":
-            path = claim(path, lambda candidate: candidate.touch(exist_ok=False))
+            path = claim(path, lambda candidate: _name(scratch, candidate))
         elif if_exists == "refuse":
             try:
-                path.touch(exist_ok=False)
+                _name(scratch, path)
             except FileExistsError:
                 raise FileExistsError(
                     f"{str(path)!r} exists. Choose another name, or pass overwrite=True."
                 ) from None
-        scratch.replace(path)
+        else:
+            scratch.replace(path)
+    flush(path.parent)
     return path
 
 
+def flush(path: Path) -> None:
+    """Waits until a file's content, or a folder's names, would outlast a loss of power."""
+    is_folder = path.is_dir()
+    with contextlib.suppress(*[OSError] * is_folder):  # not every system can, for a folder
+        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _name(scratch: Path, path: Path) -> None:
+    """Raises FileExistsError if the name is taken."""
+    try:
+        path.hardlink_to(scratch)
+    except FileExistsError:
+        raise
+    except OSError:  # FAT and mounted cloud drives have no links
+        path.touch(exist_ok=False)
+        scratch.replace(path)
+
+
 def replace_text(path: Path, text: str) -> None:
-    write_file(path, lambda scratch: scratch.write_text(text, encoding="utf-8"), "replace")
+    content = text.encode(errors="backslashreplace")  # a path may hold what is no letter
+    write_file(path, lambda scratch: scratch.write_bytes(content), "replace")
 
 
 @contextlib.contextmanager

@@ -36,3 +36,27 @@ def deferred_interrupt(*others: signal.Signals) -> Iterator[threading.Event]:
         signal.raise_signal(signal.SIGTERM)
     if hold.is_set():
         raise KeyboardInterrupt
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def _unwind(_number: int, _frame: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise _Terminated
+
+
+@contextlib.contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """SIGTERM ends the process as ever, but only once the block has cleaned up."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    try:
+        signal.signal(signal.SIGTERM, _unwind)
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) is signal.SIG_IGN:
+            signal.raise_signal(signal.SIGTERM)

@@ -13,6 +13,7 @@ from jaxenv.learn import algorithms, grpo, ppo, presets
 from jaxenv.learn.experience import Envs, collect
 from jaxenv.learn.networks import Moments, _patches
 from jaxenv.learn.replay import Replay, Step
+from jaxenv.transforms.capacity import nbytes
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -276,7 +277,30 @@ def test_every_task_has_a_valid_preset(name, platform, monkeypatch):
     for env in map(jaxenv.make, jaxenv.list_tasks()):
         settings, steps = algorithms.resolve(algorithms.from_table({"name": name}), env)
         assert steps > 10 * algorithms.steps_per_update(settings, env)
-        assert (settings.num_envs >= 1024) == (platform == "gpu")
+        assert (settings.num_envs >= (128 if name == "sac" else 1024)) == (platform == "gpu")
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("given", "steps"), [({}, 300_000), ({}, 20_000_000), ({}, None), ({"num_envs": 128}, None)]
+)
+def test_an_accelerator_takes_no_fewer_gradient_steps(name, given, steps, monkeypatch):
+    env, counts = jaxenv.make("go2-joystick", engine="mujoco"), []
+    for platform in ("cpu", "gpu"):
+        monkeypatch.setattr(presets, "default_platform", lambda platform=platform: platform)
+        settings, total = algorithms.resolve(
+            algorithms.from_table({"name": name} | given), env, steps
+        )
+        each = settings.epochs * settings.minibatches if name == "ppo" else settings.gradient_steps
+        counts.append(each * total / algorithms.steps_per_update(settings, env))
+    assert counts[1] >= counts[0]
+
+
+def test_sacs_buffer_on_an_accelerator_leaves_room_on_a_small_host(monkeypatch):
+    monkeypatch.setattr(presets, "default_platform", lambda: "gpu")
+    env = jaxenv.make("g1-track", engine="mujoco")  # which has the largest observations
+    learner = jax.eval_shape(algorithms.start, algorithms.resolve(jaxenv.SAC(), env)[0], env, KEY)
+    assert nbytes(learner) < 3 * 2**30
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The speed benchmark runs and reports. Its figures are not judged here."""
+"""The benchmarks run and report. Their speeds are not judged here."""
 
 import json
 import subprocess
@@ -21,3 +21,13 @@ def test_the_speed_benchmark_writes_its_report_and_overwrites_none():
     assert f"| `cartpole-balance` | {ours / bare:.2f} |" in Path("out/table.md").read_text()
     assert (results["format_version"], PIL.Image.open("out/speed.png").format) == (1, "PNG")
     assert "out exists" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+@pytest.mark.slow
+def test_the_proof_of_a_device_passes_at_small_sizes():
+    subprocess.run(
+        [sys.executable, SPEED.with_name("accelerator.py"), "--small", "--out", "out"], check=True
+    )
+    checks = json.loads(Path("out/results.json").read_text())["checks"]
+    assert [check["failure"] for check in checks] == [None] * 8
+    assert Path("out/table.md").read_text().count("| ok |") == 8

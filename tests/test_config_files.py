@@ -42,6 +42,11 @@ eval_video:
 }
 
 
+ALIASES = "a0: &a0 [1]\n" + "".join(
+    f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 10)}]\n" for i in range(9)
+)
+
+
 def plan_of(path):
     config = run_config.read_file(Path(path))
     return Plan(env_config.make_env(config, None), **run_config.train_arguments(config))
@@ -50,7 +55,7 @@ def plan_of(path):
 @pytest.mark.parametrize("suffix", TEXTS)
 @pytest.mark.parametrize(
     ("count", "encoding", "newline"),
-    [("2_000_000", "utf-8-sig", "\r\n"), ("2e6", "utf-8", "\n"), ("2.0E+6", "utf-16", "\r\n")],
+    [("2_000_000", "utf-8-sig", "\r\n"), ("2e6", "utf-8", "\n"), ("2.0E+6", "utf-8", "\r\n")],
 )
 def test_every_format_and_spelling_gives_the_same_settings(suffix, count, encoding, newline):
     path = Path(f"config{suffix}")
@@ -87,18 +92,50 @@ def test_every_format_and_spelling_gives_the_same_settings(suffix, count, encodi
         ("a.yaml", "seed: 1\nseed: 2", "duplicate"),
         ("a.yaml", "seed: !!python/object/apply:builtins.int [1]", "constructor"),
         ("a.yaml", "- seed", "keys and their values"),
-        ("a.json", '{"seed": 1, "seed": 2}', "'seed' is given twice"),
+        ("a.json", '{"seed": 1, "seed": 2}', "duplicate key"),
+        ("a.yaml", ALIASES, "a.yaml is as large as 200,000 values"),
+        (
+            "a.yaml",
+            ALIASES.replace("[*", "{<<: [*").replace("]\n", "]}\n").replace("[1]}", "{}"),
+            "200,000 values",
+        ),
+        ("a.yaml", "seed: &a [*a]", "a.yaml is nested over 32 deep"),
+        ("a.json", "[" * 20_000, "a.json is nested over 32 deep"),
+        ("a.toml", "a = " + "[" * 20_000, "a.toml is nested over 32 deep"),
+        ("a.toml", "a." * 20_000 + "a = 1", "a.toml is nested over 32 deep"),
+        ("a.json", " " * 70_000, "a.json is larger than 64 KiB"),
+        ("a.json", f'{{"seed": {[0.5] * 2000}}}', "seed must be a whole number"),
+        ("a.yaml", "x" * 1000 + ": 1", "Unknown key"),
+        ("a.yaml", "algorithm: {hidden: [1e9]}", "16,384 units"),
+        ("a.yaml", f"algorithm: {{hidden: {[8] * 999}}}", "32 layers"),
+        ("a.yaml", "transforms: [{name: stack_observations, count: 1e9}]", "1000 observations"),
         ("a.json", '{"format_version": 2}', "upgrade"),
         ("a.toml", "seed: 1", "line 1"),
         ("a.toml", "total_steps = 2.5", "whole number"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_a_bad_file_gets_one_line_and_starts_no_run(name, text, message, capsys):
     Path(name).write_text(text)
     assert main(["train", "cartpole-classic", "--config", name]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+    assert len(line) < 500
     assert list(Path().iterdir()) == [Path(name)]
+
+
+def test_utf_16_is_read_where_the_format_allows_it_and_else_refused():
+    for suffix, text in TEXTS.items():
+        Path(f"a{suffix}").write_text(text.format(count=7), encoding="utf-16")
+    assert [run_config.read_file(Path(x))["total_steps"] for x in ("a.json", "a.yaml")] == [7, 7]
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        run_config.read_file(Path("a.toml"))
+
+
+def test_a_runs_own_json_reads_the_same_as_a_config():
+    config = {"options": {"a": [float("inf"), -float("inf"), 1e-5, "no", "é😀\t/", None]}}
+    run_config.write(Path(), config)
+    assert run_config.read_file(Path("config.json")) == config
 
 
 def test_flags_override_the_file_and_the_saved_config_reruns_as_it_is():

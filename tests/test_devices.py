@@ -150,6 +150,19 @@ def test_two_processes_learn_as_one_and_resume_after_a_kill_and_a_ctrl_c(job):
     assert alone.metrics[-1]["eval/length"] > 90
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["mujoco", "mjx"])  # the test above is on simd
+def test_two_processes_train_on_the_other_engines(job, engine):
+    algorithm = {"num_envs": 4, "unroll": 8, "minibatches": 1, "epochs": 1, "hidden": [8]}
+    config = {"task": "pendulum-swingup", "algorithm": algorithm, "eval_episodes": 0, "out": "run"}
+    Path("config.json").write_text(json.dumps(config))
+    flags = "--config", "config.json", "--steps", "64", "--engine", engine, "--distributed"
+    for process in job("-m", "jaxenv", "train", *flags, devices=1):
+        errors = process.communicate(timeout=300)[1]
+        assert process.returncode == 0, errors
+    assert jaxenv.load_run("run").step == 64
+
+
 STUCK = """
 import pathlib, time, jax, jaxenv
 

@@ -92,3 +92,15 @@ def test_an_update_that_is_not_finite_changes_no_weight_and_is_named(name):
     assert_same((learner.agent, learner.trainer), before)
     with pytest.raises(FloatingPointError, match=r"Not finite: .*policy_loss.*learning rate"):
         jaxenv.train(env, settings, total_steps=10**5, **QUIET)
+
+
+@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+def test_a_run_of_one_update_whose_episodes_diverge_is_an_error(name):
+    with pytest.raises(FloatingPointError, match=r"episodes diverged.*the reward term 'root'"):
+        jaxenv.train(jaxenv.make(Fragile(term=-1)), small(name), total_steps=512, **QUIET)
+
+
+def test_a_run_that_diverges_only_in_its_evaluation_is_an_error_and_is_kept():
+    env, options = jaxenv.make(Fragile(term=-1)), QUIET | {"eval_episodes": 2, "eval_video": False}
+    with pytest.raises(FloatingPointError, match=r"100% of its last evaluation.*step 512 is kept"):
+        jaxenv.train(env, SMALL, total_steps=512, schedules={"term": [(0, 1)]}, **options)

@@ -129,3 +129,19 @@ def test_make_vec_gives_the_batched_env():
 def test_bad_input_is_refused(use, message):
     with pytest.raises(ValueError, match=message):
         use()
+
+
+FORKED = """
+import gymnasium, jaxenv.adapters.gymnasium
+gymnasium.make_vec("jaxenv/cartpole-classic-v0", 2, "async", {"context": "fork"}).reset()
+"""
+
+
+@pytest.mark.slow
+def test_forked_workers_refuse_and_spawned_ones_step():
+    done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, timeout=120)
+    assert b"'context': 'spawn'" in done.stderr.splitlines()[-1]
+    envs = gymnasium.make_vec("jaxenv/cartpole-classic-v0", 2, "async", {"context": "spawn"})
+    envs.reset(seed=0)
+    assert envs.step(np.zeros((2, 1), np.float32))[1].tolist() == [1, 1]
+    envs.close()

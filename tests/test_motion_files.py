@@ -50,6 +50,17 @@ def with_cell(row, column, text):
     return "\n".join(map(",".join, lines))
 
 
+def text_of(rows):
+    return "\n".join(",".join(map(str, row)) for row in rows)
+
+
+def named(root, joints=G1.joint_names):
+    return text_of([[*root, *joints], *QPOS])
+
+
+# As Isaac Lab orders them: the joints of one depth, and then those of the next.
+DEPTHS = [*range(6), *range(6), 0, 1, 2, *range(3, 10), *range(3, 10)]
+STILL = np.tile([0, 0, G1.height, 0, 0, 0, 1, *G1.home], (9, 1))
 VARIANTS = {
     "plain": PLAIN,
     "header": HEADER + PLAIN,
@@ -62,7 +73,21 @@ VARIANTS = {
     "trailing commas": PLAIN.replace("\n", ",\n") + ",",
     "CRLF": PLAIN.replace("\n", "\r\n") + "\r\n",
     "BOM": "\ufeff" + PLAIN,
-    "UTF-16": PLAIN.encode("utf-16"),
+    "quoted": '"' + (HEADER + PLAIN).replace(",", '","').replace("\n", '"\n"') + '"',
+    "NumPy's header": "# " + (HEADER + PLAIN).replace(",", " "),
+    "unknown names": ",".join(f"c{i}" for i in range(36)) + "\n" + PLAIN,
+    "wxyz": named(["root_x", "root_y", "root_z", "root_qw", "root_qx", "root_qy", "root_qz"]),
+    "wxyz, bare": named(["x", "y", "z", "w", "x", "y", "z"]),
+    "wxyz, in words": named(
+        [*(f"Base Pos {x} (m)" for x in "XYZ"), *(f"baseRot{x}" for x in "WXYZ")],
+        [f"dof_{i}" for i in range(29)],
+    ),
+    "shuffled, with a time": "\n".join(
+        ",".join(np.array([*line.split(","), time])[np.random.default_rng(0).permutation(37)])
+        for line, time in zip(
+            (HEADER.replace("_joint", "") + PLAIN).split("\n"), ["time", *TIMES], strict=True
+        )
+    ),
     "blank lines": "\n" + HEADER + PLAIN.replace("\n", "\n \n") + "\n,,,\n\n",
     "all": "\ufeff\r\n" + (HEADER + PLAIN).replace(",", ";").replace("\n", "\r\n\r\n"),
 }
@@ -91,7 +116,16 @@ def test_the_way_a_csv_was_saved_changes_nothing(variant):
         (with_cell(3, 0, "1e39"), 30, "row 4 has the base at"),
         (PLAIN + "\n0.5", 30, "row 14 has 1 columns"),
         (PLAIN + "\n" + "," * 35 + "\n" + PLAIN, 30, "row 14 has empty cells"),
-        (HEADER.replace("qx,qy,qz,qw", "qw,qx,qy,qz") + PLAIN, 30, "qw in column 4"),
+        (named(["x", "y", "z", "qw", "a", "b", "c"]), 30, "order of its own, and lacks qx, qy"),
+        (HEADER.replace("qy", "qx") + PLAIN, 30, "names qx twice"),
+        (text_of(STILL[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 36)]]), 30, "quaternions are wxyz"),
+        (text_of(STILL[:, [0, 2, 1, *range(3, 36)]]), 30, "y is up"),
+        (text_of(STILL[:, [*range(7), *7 + np.argsort(DEPTHS, kind="stable")]]), 30, "Isaac Lab"),
+        (text_of(STILL[:, [*range(7), *range(22, 36), *range(7, 22)]]), 30, "order of joints"),
+        (text_of(STILL + np.eye(36)[2] + np.eye(36)[1] * 5), 30, "1.0. m over the floor"),
+        (PLAIN.encode("utf-16"), 30, "not text in UTF-8"),
+        ("0," * 10**6, 30, "row 1 has over 10,000 characters"),
+        ("\n" * 10**6, 30, "over 500,000 lines"),
         (HEADER, 30, "at least 2 frames"),
         ("", 30, "at least 2 frames"),
         (b"PK\3\4\0\0", 30, "not text"),
@@ -101,6 +135,16 @@ def test_the_way_a_csv_was_saved_changes_nothing(variant):
 def test_a_bad_csv_is_refused_by_name_and_row(content, fps, message):
     with pytest.raises(ValueError, match=f"clip.csv.*{message}"):
         read(content, fps)
+
+
+def test_a_clip_that_lies_on_the_floor_or_faces_any_way_is_read():
+    rng, rows = np.random.default_rng(0), STILL.copy()
+    for pitch, height in [(0, G1.height), (np.pi / 2, 0.2), (-np.pi / 2, 0.12)] * 5:
+        turn = Rotation.from_euler("ZY", [rng.uniform(-np.pi, np.pi), pitch])
+        rows[:, 2], rows[:, 3:7] = height, turn.as_quat()
+        np.testing.assert_allclose(
+            read(text_of(rows)).qpos[0, 3:7], turn.as_quat(scalar_first=True)
+        )
 
 
 def test_both_npz_layouts_give_the_csvs_clip():

@@ -48,9 +48,15 @@ def test_the_notebooks_share_the_install_cell_and_hold_no_outputs():
         ({"jax": "0.11.0", "jaxlib": "0.11.0"}, True, "export", ["jax==0.11.0", "jaxlib==0.11.0"]),
         ({"jax": "0.7.2", "jaxlib": "0.7.2"}, True, "export,cuda", []),
         ({}, False, "export", []),
+        (
+            {"numpy": "2.1.3", "pillow": "9.0", "numba": "0.61"},
+            False,
+            "export",
+            ["numpy==2.1.3", "numba"],
+        ),
     ],
 )
-def test_the_install_cell_leaves_a_supported_jax_alone(
+def test_the_install_cell_leaves_what_is_loaded_alone(
     installed, has_gpu, extras, pins, monkeypatch
 ):
     def distributions(name):
@@ -64,6 +70,16 @@ def test_the_install_cell_leaves_a_supported_jax_alone(
     monkeypatch.chdir(FOLDER)
     source = runpy.run_path("install_cell.py")["SOURCE"] or ROOT.resolve().as_uri()
     assert commands == [[f"jaxenv[{extras}] @ {source}", *pins]]
+
+
+@pytest.mark.parametrize("upload", ["jaxenv-1.0-py3-none-any.whl", "main/jaxenv/py.typed"])
+def test_the_install_cell_finds_an_uploaded_wheel_or_a_clone(upload):
+    source = runpy.run_path(str(FOLDER / "install_cell.py"))["source"]
+    with pytest.raises(SystemExit, match="Upload"):
+        source()
+    Path(upload).parent.mkdir(parents=True, exist_ok=True)
+    Path(upload).touch()
+    assert source() == Path(upload.split("/")[0]).absolute().as_uri()
 
 
 @pytest.mark.slow

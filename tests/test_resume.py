@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import orbax.checkpoint
 import pytest
 from toys import QUIET, TINY, Puck, assert_same, decode, small
 
@@ -27,9 +26,8 @@ def train(name, updates, out, **options):
 
 
 def learner(folder):
-    """Every array of the saved learner, as orbax alone reads it."""
-    (path,) = Path(folder).absolute().glob("checkpoints/resume_*/arrays")
-    return orbax.checkpoint.PyTreeCheckpointer().restore(path)
+    (path,) = Path(folder).glob("checkpoints/resume_*/arrays.npz")
+    return dict(np.load(path))
 
 
 def log(folder):
@@ -195,8 +193,8 @@ def test_a_finished_run_stays_as_it_is_and_cannot_shrink():
     assert (run.metrics, jaxenv.load_run("run").config) == (rows, run.config)
 
 
-@pytest.mark.parametrize("folder", ["run-v1", "run-v1-grpo", "run-v1-sac"])
-def test_a_stored_run_of_format_1_resumes(folder):
+@pytest.mark.parametrize("folder", ["run-v1", "run-v1-grpo", "run-v1-sac", "run-v2"])
+def test_a_stored_run_resumes(folder):
     shutil.copytree(DATA / folder, "run")
     before = jaxenv.load_run("run", checkpoint="latest")
     rows = before.metrics
@@ -206,10 +204,11 @@ def test_a_stored_run_of_format_1_resumes(folder):
     assert run.metrics[-1]["train/skipped_updates"] == 0
 
 
-def test_a_damaged_learner_is_refused_and_nothing_is_lost():
-    shutil.copytree(DATA / "run-v1", "run")
+@pytest.mark.parametrize(("folder", "files"), [("run-v1", "arrays/**/d/*"), ("run-v2", "*.npz")])
+def test_a_damaged_learner_is_refused_and_nothing_is_lost(folder, files):
+    shutil.copytree(DATA / folder, "run")
     rows = log("run")
-    for path in Path("run").glob("checkpoints/resume_*/arrays/**/d/*"):
+    for path in Path("run").glob(f"checkpoints/resume_*/{files}"):
         os.truncate(path, 10)
     with pytest.raises(ValueError, match="damaged"):
         jaxenv.resume("run", total_steps=10**7)

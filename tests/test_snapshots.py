@@ -106,7 +106,7 @@ def test_a_stored_snapshot_of_format_1_loads_and_ignores_obsolete_fields(go2):
         (lambda: edited(task="walker-walk"), "of the task 'walker-walk', not 'go2-joystick'"),
         (lambda: edited(dt=0.04), "control period"),
         (lambda: edited(reward=np.zeros(2)), "64-bit"),
-        (lambda: edited(format_version=2), "version 2.*upgrade"),
+        (lambda: edited(format_version=3), "version 3.*upgrade"),
         (lambda: edited(action=np.array([print])), "damaged"),
         (lambda: io.BytesIO(STORED.read_bytes()[:-30]), "truncated"),
         (lambda: io.BytesIO(b""), "truncated"),
@@ -117,6 +117,21 @@ def test_a_stored_snapshot_of_format_1_loads_and_ignores_obsolete_fields(go2):
 def test_a_snapshot_that_cannot_continue_says_why(go2, file, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jaxenv.load_state(file(), go2)
+
+
+def test_a_stored_snapshot_of_format_2_loads_and_knows_its_model():
+    env, path = jaxenv.make("cartpole-classic"), STORED.with_name("snapshot-v2.npz")
+    np.testing.assert_allclose(
+        jaxenv.load_state(path, env).physics.qvel, [0.200741, -0.237882], 1e-5
+    )
+
+    class Heavy(type(env.task)):
+        def scene(self):
+            (spec := super().scene()).option.gravity[2] = -20
+            return spec
+
+    with pytest.raises(ValueError, match="gravity"):
+        jaxenv.load_state(path, jaxenv.make(Heavy(name="cartpole-classic")))
 
 
 def test_saving_overwrites_only_when_asked_and_refuses_another_envs_state(go2):

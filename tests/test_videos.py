@@ -18,6 +18,7 @@ from toys import KEY, TINY, Puck, assert_same, decode, idle, puck_x
 import jaxenv
 from jaxenv.files import safe_name
 from jaxenv.render import overlay, video
+from jaxenv.render.overlay import with_overlay
 from jaxenv.render.painter import Painter
 
 
@@ -229,3 +230,11 @@ def test_other_bad_requests_are_refused_before_drawing(recording, episode):
         episode.frames(width=4096, height=4096, camera=["top"] * 8)
     with pytest.raises(ValueError, match=r"metrics\['success'\]"):
         jaxenv.Recorder(jaxenv.make("cartpole-classic"), ".", only="success")
+
+
+@pytest.mark.parametrize("names", [("größe", "grüße"), ("сила", "цель"), ("速度", "高度")])
+def test_an_overlay_tells_names_apart_in_any_script(names):
+    first, second = (
+        with_overlay(np.zeros((90, 160, 3), np.uint8), {x: np.ones(())}) for x in names
+    )
+    assert (first != second).any()

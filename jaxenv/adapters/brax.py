@@ -16,7 +16,7 @@ from jaxenv.adapters.batch import Outcome, Source, as_env
 from jaxenv.core.config import check_count
 from jaxenv.core.env import Env, layers_of, with_layers
 from jaxenv.core.state import State
-from jaxenv.physics.names import check_name
+from jaxenv.physics.names import check_name, shown
 from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.pixels import draw
 from jaxenv.transforms.repeat import repeat_action
@@ -135,7 +135,7 @@ def wrap_for_brax_training(
         randomization_fn: refused, since tasks randomise their own models.
     """
     if not isinstance(env, BraxEnv):
-        raise TypeError(f"wrap_for_brax_training takes a BraxEnv, not {env!r}.")
+        raise TypeError(f"wrap_for_brax_training takes a BraxEnv, not {shown(env)}.")
     if randomization_fn is not None:
         raise ValueError(
             "A jaxenv task draws its own model for each episode. Leave out randomization_fn, and "

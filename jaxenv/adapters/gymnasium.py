@@ -1,5 +1,6 @@
 """Gymnasium's `Env` and `VectorEnv`. Importing this registers each task as "jaxenv/NAME-v0"."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -86,6 +87,7 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
     """
 
     metadata: ClassVar[Info] = {"render_modes": ["rgb_array"]}  # type: ignore[misc]
+    _latest: ClassVar[tuple[int, Any, Any] | None] = None  # the process that made one, its spaces
 
     def __init__(
         self,
@@ -96,10 +98,17 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
         render_options: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
+        latest = GymnasiumEnv._latest
+        self._is_forked = latest is not None and latest[0] != os.getpid()
+        if latest and self._is_forked:  # `reset` refuses, as an error here reaches no parent
+            _, self.observation_space, self.action_space = latest
+            self.render_mode = render_mode
+            return
         self._runner = _Runner(task, observation, render_mode, render_options, options)
         env, self.render_mode = self._runner.env, render_mode
         self.observation_space, self.action_space = self._runner.space, action_space(env)
         vars(self)["metadata"] = self.metadata | {"render_fps": 1 / env.dt}
+        GymnasiumEnv._latest = os.getpid(), self.observation_space, self.action_space
 
     @property
     def state(self) -> State:
@@ -107,6 +116,11 @@ class GymnasiumEnv(gymnasium.Env[Any, np.ndarray]):
         return self._runner.batch.one(0)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        if self._is_forked:
+            raise RuntimeError(
+                "JAX hangs in a forked process. Leave out vectorization_mode, for jaxenv's own and "
+                "faster vector env, or pass vector_kwargs={'context': 'spawn'}."
+            )
         check_names("option of reset", options or {}, ())
         super().reset(seed=seed)
         obs = self._runner.reset(None if seed is None else [seed], self.np_random, 1)

@@ -9,6 +9,7 @@ from jaxenv.cli.process import keep_compiled_programs, leave_job, leave_job_soon
 from jaxenv.cli.task_files import place_in_task_file
 
 _USER_ERRORS = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError, MemoryError)
+_MOST_CHARACTERS = 800
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +28,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             leave_job_soon(1)
             raise
         message = f"{place}: {type(error).__name__}: {error}" if place else str(error)
-        print(f"jaxenv: error: {' '.join(message.split())}", file=sys.stderr)
+        print(f"jaxenv: error: {_one_line(message)}", file=sys.stderr)
         leave_job(1)
         return 1
     return 0
+
+
+def _one_line(message: str) -> str:
+    """Of a long one, such as a library's, the start has the cause and the end the remedy."""
+    line, half = " ".join(message.split()), _MOST_CHARACTERS // 2
+    return line if len(line) <= _MOST_CHARACTERS else f"{line[:half]} ... {line[-half:]}"

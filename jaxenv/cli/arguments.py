@@ -54,7 +54,7 @@ def parser() -> argparse.ArgumentParser:
                 "--engine",
                 choices=("auto", *ALL_ENGINES),
                 default="auto",
-                help="(default: mujoco on a CPU, else mjx)",
+                help="(default: simd or mujoco on a CPU, else mjx)",
             )
             sub.add_argument("--device", choices=PLATFORMS, help="(default: JAX's)")
         return sub.add_argument
@@ -69,6 +69,10 @@ def parser() -> argparse.ArgumentParser:
         "dest": "own_task",
         "metavar": "FILE.py:NAME",
         "help": "the task, for a run that needs your own code",
+    }
+    other_model: Any = {
+        "action": "store_true",
+        "help": "accept a model other than the one that the run was trained on",
     }
     add("list", commands.list_tasks, simulates=False)
 
@@ -98,6 +102,7 @@ def parser() -> argparse.ArgumentParser:
     flag = add("eval", commands.evaluate)
     flag("source", **source)
     flag("--task", **own_task)
+    flag("--other-model", **other_model)
     flag("--playback", **playback)
     flag("--episodes", type=_count(1), default=32, help="(default: 32)")
     flag("--checkpoint", **checkpoint)
@@ -107,6 +112,7 @@ def parser() -> argparse.ArgumentParser:
     flag("source", **source)
     flag("--task", **own_task)
     flag("--random", action="store_true", help="take random actions, though a policy ships")
+    flag("--other-model", **other_model)
     flag("--playback", **playback)
     flag("--episodes", type=_count(1), default=1, help="(default: 1)")
     flag("--checkpoint", **checkpoint)

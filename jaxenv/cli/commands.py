@@ -40,7 +40,7 @@ def train(
     run = _start(config, given) if resume is None else _resume(resume, config, own_task, given)
     if jax.process_index():
         return
-    if (score := run.metrics[-1].get("eval/return")) is not None:
+    if (score := [{}, *run.metrics][-1].get("eval/return")) is not None:
         print(f"Final return: {score:.1f}")
     print(f"Run folder:   {run.folder}")
     if videos := run.config["eval_video"]:
@@ -85,6 +85,7 @@ def evaluate(
     own_task: str | None,
     episodes: int,
     checkpoint: Any,
+    other_model: bool,
     playback: bool,
     as_json: bool,
     seed: int,
@@ -93,7 +94,7 @@ def evaluate(
 ) -> None:
     """Score a run's policy on whole episodes."""
     with on_device(device):
-        run = _open_run(source, own_task, checkpoint, engine)
+        run = _open_run(source, own_task, checkpoint, engine, other_model)
         env = _for_playback(run.env) if playback else run.env
         scores = jaxenv.evaluate(env, run.policy, seed_key(seed), episodes=episodes)
     _name_a_shipped_policy(source, run)
@@ -112,6 +113,7 @@ def record(
     own_task: str | None,
     episodes: int,
     checkpoint: Any,
+    other_model: bool,
     playback: bool,
     random: bool,
     out: str | None,
@@ -130,7 +132,7 @@ def record(
         raise ValueError(f"--out takes a folder, not {out!r}. For a GIF add --format gif.")
     is_random = random or (is_task and source not in jaxenv.list_pretrained())
     with on_device(device):
-        run = None if is_random else _open_run(source, own_task, checkpoint, engine)
+        run = None if is_random else _open_run(source, own_task, checkpoint, engine, other_model)
         env = run.env if run else jaxenv.make(task_if_in_file(source) or source, engine=engine)
         env = _for_playback(env) if playback else env
         Film(env, **options).check_video()
@@ -146,7 +148,9 @@ def record(
 
 def export(source: str, own_task: str | None, out: str, checkpoint: Any) -> None:
     """Write a run's policy as ONNX, with a manifest for the robot's own program."""
-    run = _open_run(source, own_task, checkpoint, "auto")
+    run = _open_run(
+        source, own_task, checkpoint, "auto", other_model=True
+    )  # it writes the trained one
     folder = jaxenv.export(run, out)
     _name_a_shipped_policy(source, run)
     print(f"Wrote policy.onnx and manifest.json in {folder}")
@@ -172,10 +176,18 @@ def _is_task(source: str, checkpoint: Any = None, own_task: str | None = None) -
     return True
 
 
-def _open_run(source: str, own_task: str | None, checkpoint: Any, engine: str) -> "jaxenv.Run":
+def _open_run(
+    source: str, own_task: str | None, checkpoint: Any, engine: str, other_model: bool
+) -> "jaxenv.Run":
     if not _is_task(source, checkpoint, own_task):
         task = load_task(own_task) if own_task else None
-        return jaxenv.load_run(source, checkpoint=checkpoint or "best", task=task, engine=engine)
+        return jaxenv.load_run(
+            source,
+            checkpoint=checkpoint or "best",
+            task=task,
+            engine=engine,
+            other_model=other_model,
+        )
     if source not in jaxenv.list_pretrained():
         raise ValueError(f"No policy ships for {source}. Make a run with 'jaxenv train {source}'.")
     return jaxenv.load_pretrained(source, engine=engine)

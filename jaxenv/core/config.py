@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.physics.names import check_name, check_names
+from jaxenv.physics.names import check_name, check_names, shown
 
 Result = TypeVar("Result")
 
@@ -225,7 +225,7 @@ def _is_number(value: Any) -> bool:
 
 def _require(holds: bool, name: str, expected: str, value: Any) -> None:
     if not holds:
-        raise TypeError(f"{name} must be {expected}, not {value!r}.")
+        raise TypeError(f"{name} must be {expected}, not {shown(value)}.")
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:

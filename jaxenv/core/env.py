@@ -20,6 +20,7 @@ from jaxenv.core.state import State
 from jaxenv.core.task import Task
 from jaxenv.core.tree import conform, is_key, zeros_like
 from jaxenv.physics import make_engine
+from jaxenv.physics.names import shown
 from jaxenv.physics.scene import JointValues
 
 
@@ -145,7 +146,7 @@ def task_name(env: Env) -> str:
 
 def check_env(env: Env) -> None:
     if not isinstance(env, Env):
-        raise TypeError(f"Expected an env from jaxenv.make, not {env!r}.")
+        raise TypeError(f"Expected an env from jaxenv.make, not {shown(env)}.")
 
 
 def layers_of(env: Env) -> Layers:
@@ -174,7 +175,7 @@ def as_key(key: Any) -> jax.Array:
     if getattr(key, "dtype", None) == jnp.uint32 and key.ndim:
         key = jax.random.wrap_key_data(key)
     if not is_key(key):
-        raise TypeError(f"Expected a random key such as jax.random.key(0), not {key!r}.")
+        raise TypeError(f"Expected a random key such as jax.random.key(0), not {shown(key)}.")
     if key.shape:
         raise ValueError(f"Expected one random key, not {key.shape}. For a batch use jax.vmap.")
     return key

@@ -44,6 +44,8 @@ class Layers:
     filters: tuple[Filter, ...] = ()
     autoreset: bool = False
     has_time_limit: bool = True  # off where another library counts the steps
+    # The task before any options, by which a run tells an edit from an option. No step reads it.
+    given: Task | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @property
     def obstacle(self) -> str | None:

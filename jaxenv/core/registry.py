@@ -8,7 +8,7 @@ from jaxenv.core.env import Env
 from jaxenv.core.layers import Layers
 from jaxenv.core.task import Task
 from jaxenv.physics import make_engine
-from jaxenv.physics.names import check_name
+from jaxenv.physics.names import check_name, shown
 
 ENTRY_POINTS = "jaxenv.tasks"
 
@@ -64,7 +64,7 @@ def as_task(found: object, label: str) -> Task:
         return found()
     if not isinstance(found, Task):
         hint = " Give the env's .task." if isinstance(found, Env) else ""
-        raise TypeError(f"{label} must be a jaxenv.Task or its class, not {found!r}.{hint}")
+        raise TypeError(f"{label} must be a jaxenv.Task or its class, not {shown(found)}.{hint}")
     return found
 
 
@@ -81,6 +81,6 @@ def make(task: str | Task, *, engine: str = "auto", **options: Any) -> Env:
     if isinstance(task, str):
         task = registered(task)
     if not isinstance(task, Task):
-        raise TypeError(f"make takes a task's name or a Task instance, not {task!r}.")
-    task, scene = assemble(task, options)
-    return Env(task, Layers(make_engine(engine, scene, task.substeps)))
+        raise TypeError(f"make takes a task's name or a Task instance, not {shown(task)}.")
+    made, scene = assemble(task, options)
+    return Env(made, Layers(make_engine(engine, scene, made.substeps), given=task))

@@ -18,6 +18,7 @@ from jaxenv.core.marker import Marker
 from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
+from jaxenv.physics.names import shown
 from jaxenv.physics.scene import JointValues
 
 Values = Mapping[str, ArrayLike]
@@ -39,7 +40,7 @@ class Term:
 
     def __post_init__(self) -> None:
         if not callable(self.function):
-            raise TypeError(f"A Term needs a function(before, now), not {self.function!r}.")
+            raise TypeError(f"A Term needs a function(before, now), not {shown(self.function)}.")
         vars(self)["readings"] = FrozenDict(dict(self.readings))
 
 

@@ -22,7 +22,7 @@ from jaxenv.learn.gradients import Losses
 from jaxenv.learn.presets import preset
 from jaxenv.learn.replay import Replay
 from jaxenv.learn.settings import Algorithm
-from jaxenv.physics.names import check_name
+from jaxenv.physics.names import check_name, shown
 from jaxenv.transforms.shards import along, check_divides, on_each
 from jaxenv.transforms.trace import Trace
 
@@ -44,7 +44,7 @@ def name_of(algorithm: Any) -> str:
     for name, kind in _SETTINGS.items():
         if type(algorithm) is kind:
             return name
-    raise TypeError(f"algorithm must be jaxenv.PPO(), GRPO() or SAC(), not {algorithm!r}.")
+    raise TypeError(f"algorithm must be jaxenv.PPO(), GRPO() or SAC(), not {shown(algorithm)}.")
 
 
 def from_table(table: Mapping[str, Any]) -> Algorithm:
@@ -57,17 +57,19 @@ def from_table(table: Mapping[str, Any]) -> Algorithm:
     return _SETTINGS[name](**settings)
 
 
-def resolve(algorithm: Algorithm, env: Env) -> tuple[Any, int]:
-    """The settings with the preset's values where they have none, and the preset's step budget."""
+def resolve(algorithm: Algorithm, env: Env, total_steps: int | None = None) -> tuple[Any, int]:
+    """The settings and the step budget, with the preset's values where they have none."""
     spec = env.observation_spec
     actor_obs = algorithm.actor_obs or ("pixels" if "pixels" in spec else "policy")
-    defaults = preset(name_of(algorithm), env.task.name, is_from_pixels=actor_obs == "pixels")
+    values = {name: getattr(algorithm, name) for name in annotations(type(algorithm))}
+    given = {k: x for k, x in (values | {"total_steps": total_steps}).items() if x is not None}
+    defaults = preset(name_of(algorithm), env.task.name, actor_obs == "pixels", given)
     defaults |= {"actor_obs": actor_obs, "critic_obs": "critic" if "critic" in spec else actor_obs}
     if isinstance(algorithm, grpo.GRPO):
         defaults["unroll"] = min(defaults.get("unroll", env.episode_length), env.episode_length)
         defaults["discount"] = 1.0 if algorithm.advantage == "episode" else defaults["discount"]
-    unset = [name for name in annotations(type(algorithm)) if getattr(algorithm, name) is None]
-    return algorithm.replace(**{name: defaults[name] for name in unset}), defaults["total_steps"]
+    unset = {name: defaults[name] for name in values if name not in given}
+    return algorithm.replace(**unset), total_steps or defaults["total_steps"]
 
 
 def steps_per_update(algorithm: Algorithm, env: Env) -> int:

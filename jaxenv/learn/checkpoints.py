@@ -3,7 +3,6 @@
 Each gets its name in one step when it is complete, so a kill at any moment leaves the earlier one.
 """
 
-import glob
 import json
 import math
 import shutil
@@ -15,14 +14,15 @@ import jax
 import mujoco
 import numpy as np
 
-from jaxenv.files import SCRATCH_PREFIX, write_file
+from jaxenv.files import SCRATCH_PREFIX, flush, write_file
 from jaxenv.learn.agents import Agent, Learner
 from jaxenv.physics.names import check_name
 from jaxenv.storage import archive
 
 FORMAT_VERSION = 1
+LEARNER_VERSION = 2
 
-_FOLDER = "checkpoints"
+_FOLDER, _ARRAYS = "checkpoints", "arrays.npz"
 _LEARNER_PREFIX = "resume_"
 
 
@@ -40,9 +40,14 @@ def load_agent(run: Path, kind: str, like: Agent, misfit: str) -> tuple[Agent, i
     return archive.rebuild(like, arrays, f"{path} does not fit {misfit}"), int(arrays["step"])
 
 
-def best_score(run: Path) -> float:
-    path = _agent_path(run, "best")
-    return float(_read_agent(path)["score"]) if path.exists() else -math.inf
+def evaluated_best(run: Path, like: Agent) -> tuple[Agent, int] | None:
+    """The best agent and its step, if an evaluation has chosen one and it can still be read."""
+    try:
+        if float(_read_agent(_agent_path(run, "best"))["score"]) > -math.inf:
+            return load_agent(run, "best", like, "the run's config.json")
+    except (FileNotFoundError, ValueError, KeyError):
+        pass
+    return None
 
 
 def _agent_path(run: Path, kind: str) -> Path:
@@ -55,8 +60,9 @@ def _read_agent(path: Path) -> archive.Named:
         raise FileNotFoundError(
             f"{path.parent.parent} has no checkpoint {path.name}. If it stopped early, resume it."
         )
+    remedy = "Try the run's other checkpoint, or resume the run, which writes it anew."
     with path.open("rb") as file:
-        return archive.read(file, FORMAT_VERSION, str(path), "Try the run's other checkpoint.")
+        return archive.read(file, FORMAT_VERSION, str(path), remedy)
 
 
 def learner_arrays(learner: Learner) -> archive.Named:
@@ -64,20 +70,18 @@ def learner_arrays(learner: Learner) -> archive.Named:
 
 
 def save_learner(run: Path, arrays: dict[str, np.ndarray], step: int) -> None:
-    """Saves whole `learner_arrays` through orbax, and then removes the earlier learners."""
-    folder = (run / _FOLDER).absolute()
+    """Streams whole `learner_arrays` to the disk, and then removes the earlier learners."""
+    folder = run / _FOLDER
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder) as scratch:
-        new = Path(scratch, "new")
-        # orbax takes a path with [ ] * or ? for a pattern, and would write what cannot be read.
-        place = None if glob.has_magic(scratch) else scratch
-        with tempfile.TemporaryDirectory(dir=place) as plain:
-            _checkpointer().save(Path(plain, "arrays").absolute(), list(arrays.values()))
-            new.mkdir()
-            shutil.move(Path(plain, "arrays"), new)
-        index = {"format_version": FORMAT_VERSION, "step": step, "names": list(arrays)}
-        (new / "index.json").write_text(json.dumps(index, indent=1), encoding="utf-8")
+        (new := Path(scratch, "new")).mkdir()
+        archive.write(new / _ARRAYS, LEARNER_VERSION, arrays)
+        index = {"format_version": LEARNER_VERSION, "step": step}
+        (new / "index.json").write_text(json.dumps(index), encoding="utf-8")
+        for path in (*new.iterdir(), new):
+            flush(path)
         new.rename(folder / f"{_LEARNER_PREFIX}{step:012d}")
+    flush(folder)
     remove_earlier_learners(run)
 
 
@@ -104,17 +108,21 @@ def load_learner(run: Path, like: Learner, model: mujoco.MjModel) -> Learner:
     damaged = f"{path} is damaged. The run's agents may still load, but it cannot be resumed."
     try:
         index = json.loads((path / "index.json").read_bytes())
-        version, names = index["format_version"], index["names"]
+        version = index["format_version"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ValueError(damaged) from error
-    archive.check_version(path, version, FORMAT_VERSION)
+    archive.check_version(path, version, LEARNER_VERSION)
     try:
-        arrays = dict(
-            zip(names, _checkpointer().restore((path / "arrays").absolute()), strict=True)
-        )
+        if version == 1:
+            arrays = dict(zip(index["names"], _read_orbax(path / "arrays"), strict=True))
+        else:
+            with (path / _ARRAYS).open("rb") as file:
+                arrays = archive.read(file, LEARNER_VERSION, str(path), "")
+    except MemoryError:
+        raise
     except Exception as error:  # orbax has no one kind of error for a damaged folder
         raise ValueError(damaged) from error
-    shapes = archive.by_name(like).items()  # orbax refuses arrays of no size, so those are left out
+    shapes = archive.by_name(like).items()  # arrays of no size are left out
     arrays |= {name: np.zeros(x.shape, x.dtype) for name, x in shapes if not x.size}
     arrays = archive.with_all_gains(arrays, like, model)
     return archive.rebuild(like, arrays, f"{path} does not fit the run's config.json")
@@ -125,11 +133,11 @@ def _saved_learners(run: Path) -> dict[int, Path]:
     return {int(path.name.removeprefix(_LEARNER_PREFIX)): path for path in paths}
 
 
-def _checkpointer() -> Any:
-    """It waits for no other process, since the arrays are whole and on the host."""
-    import orbax.checkpoint as orbax  # takes a second, which only training should pay
+def _read_orbax(path: Path) -> Any:
+    """Version 1's list of arrays. Each process reads them whole, and waits for no other."""
+    import orbax.checkpoint as orbax  # which takes a second
 
     this = jax.process_index()
     alone = orbax.options.MultiprocessingOptions(primary_host=this, active_processes={this})
     handler = orbax.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return orbax.Checkpointer(handler, multiprocessing_options=alone)
+    return orbax.Checkpointer(handler, multiprocessing_options=alone).restore(path.absolute())

@@ -13,15 +13,17 @@ from jaxenv.core.config import annotations
 from jaxenv.core.env import Env, layers_of, task_name
 from jaxenv.core.registry import list_tasks, make, package_of, registered
 from jaxenv.core.task import Task
-from jaxenv.physics.names import check_name, check_names
+from jaxenv.physics.names import check_name, check_names, shown
 from jaxenv.render.camera import Camera, camera_from_plain
 from jaxenv.robots import ARMS, ROBOTS
 from jaxenv.robots.description import Mechanism
+from jaxenv.tasks.locomotion.track import Track
 from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.pixels import Pixels, with_pixels
 from jaxenv.transforms.repeat import repeat_action
 from jaxenv.transforms.stack import Stack, stack_observations
 
+_MOST_TRANSFORMS = 16
 _AUTORESET = {"name": "autoreset"}
 _TRANSFORMS: dict[str, Callable[..., Env]] = {
     transform.__name__: transform
@@ -30,18 +32,22 @@ _TRANSFORMS: dict[str, Callable[..., Env]] = {
 
 
 def describe(env: Env) -> dict[str, Any]:
-    task = env.task
-    values = {name: getattr(task, name) for name in annotations(type(task)) if name != "name"}
-    options = {name: plain(value) for name, value in values.items() if _is_plain(value)}
+    options = plain_options(env.task)
     return {
         "task": task_name(env),
         "options": options,
-        "needs_code": _code_needed(env, set(values) - set(options)),
+        "needs_code": _code_needed(env, set(annotations(type(env.task))) - {"name", *options}),
         "transforms": _transforms(env),
         "engine": env.engine,
         "observations": {name: list(spec.shape) for name, spec in env.observation_spec.items()},
         "action_size": env.action_size,
     }
+
+
+def plain_options(task: Task) -> dict[str, Any]:
+    """The fields that a file can hold."""
+    values = {name: getattr(task, name) for name in annotations(type(task)) if name != "name"}
+    return {name: plain(value) for name, value in values.items() if _is_plain(value)}
 
 
 def make_env(config: Mapping[str, Any], engine: str | None, task: Task | None = None) -> Env:
@@ -55,11 +61,13 @@ def make_env(config: Mapping[str, Any], engine: str | None, task: Task | None = 
             )
         task = registered(config["task"])
     elif not isinstance(task, Task):
-        raise TypeError(f"task must be a jaxenv.Task, not {task!r}.")
+        raise TypeError(f"task must be a jaxenv.Task, not {shown(task)}.")
     options = config.get("options", {})
     check_names("option", options, annotations(type(task)))
     env = make(task, engine=engine or "auto", **options)
-    for call in config.get("transforms", ()):
+    if len(calls := config.get("transforms", ())) > _MOST_TRANSFORMS:
+        raise ValueError(f"A config takes up to {_MOST_TRANSFORMS} transforms, not {len(calls):,}.")
+    for call in calls:
         env = _transformed(env, call)
     return env
 
@@ -96,10 +104,17 @@ def check_same_options(config: Mapping[str, Any], env: Env) -> None:
     trained = {"task": config["task"], **config["options"]}
     found = {"task": mine["task"], **mine["options"]}
     trained.pop("warp_contacts", None)  # it may be raised for a run that overflowed
+    if isinstance(env.task, Track):  # its content is compared, wherever the file is
+        trained.pop("motion", None)
     for name in trained:
-        if found.get(name) != trained[name]:
+        old, new = trained[name], found.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):  # the entries that differ
+            old, new = (
+                {k: x for k, x in a.items() if b.get(k) != x} for a, b in [(old, new), (new, old)]
+            )
+        if new != old:
             raise ValueError(
-                f"The run's {name} is {trained[name]!r}, but this env's is {found.get(name)!r}. "
+                f"The run's {name} is {shown(old)}, but this env's is {shown(new)}. "
                 "Pass the env that it was trained on, or begin a new run with start_from=."
             )
 
@@ -133,7 +148,9 @@ def _transforms(env: Env) -> list[dict[str, Any]]:
 
 def _transformed(env: Env, call: Any) -> Env:
     if not isinstance(call, Mapping):
-        raise ValueError(f"A transform must be a table with its name and arguments, not {call!r}.")
+        raise ValueError(
+            f"A transform must be a table with its name and arguments, not {shown(call)}."
+        )
     arguments = dict(call)
     name = arguments.pop("name", None)
     check_name("transform", name, _TRANSFORMS)

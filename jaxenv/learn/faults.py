@@ -1,5 +1,6 @@
 """Noticing that skipped updates persist, and finding what is at fault."""
 
+from collections import Counter
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jaxenv.core.state import State
 from jaxenv.core.tree import select
 from jaxenv.learn.agents import Learner
 from jaxenv.learn.algorithms import Report
+from jaxenv.learn.log import Row
 from jaxenv.transforms.policy import Actors, act, start_actors
 
 _PATIENCE = 10  # skipped updates
@@ -20,12 +22,25 @@ _MOST_PROBED_ENVS = 64
 
 
 class Watch:
-    """Counts the updates skipped since the last recovery."""
+    """Counts the updates skipped since the last recovery, and the episodes that diverged."""
 
     def __init__(self) -> None:
         self.streak = self._kept = 0
+        self._episodes: Counter[str] = Counter()
+        self._has_learned = False
+
+    def verdict(self, num_envs: int, last_row: Row) -> str | None:
+        """Why a run that has reached its end is worthless, if it is."""
+        diverged, ended = self._episodes["diverged"], self._episodes["ended"]
+        if 2 * diverged > max(ended, num_envs):  # the first to end are no fair sample
+            return f"{diverged:,} of its {ended:,} episodes diverged"
+        if (share := last_row.get("eval/divergence_rate", 0)) > 0.5:
+            return f"{share:.0%} of its last evaluation's episodes diverged"
+        return "all of its updates were skipped" if self.streak and not self._has_learned else None
 
     def gives_up(self, report: Report, is_last: bool) -> bool:
+        self._episodes.update({name: int(count) for name, count in report.counts.items()})
+        self._has_learned |= not report.is_skipped
         if report.is_skipped:
             self.streak, self._kept = self.streak + 1, 0
             return self.streak >= (_PATIENCE_AT_THE_END if is_last else _PATIENCE)

@@ -33,6 +33,7 @@ class Keeper:
     ) -> None:
         self._plan, self._folder, self._display, self._callback = plan, folder, display, callback
         self._on_first = plan.team.on_first
+        self.last_row: Row = {}
         self._on_first(lambda: self._open(step))
 
     def note(self, report: Report, trace: Trace, seconds: float) -> None:
@@ -48,6 +49,7 @@ class Keeper:
             return
         agent = local(learner.agent)
         row = self._on_first(lambda: self._score(due, agent, step))
+        self.last_row = row or self.last_row
         if due.checkpoint:
             self._save(learner, step)
         try:
@@ -79,7 +81,11 @@ class Keeper:
             k: Filmer(plan.env, k, videos, folder) for k, videos in kinds.items() if videos
         }
         self._training = plan.train_video and LatestEpisodes(plan.env, plan.train_video.episodes)
-        self._best_score = checkpoints.best_score(folder)
+        self._best_score = -math.inf
+        # It is scored again, since the reward or the engine may have changed.
+        best = checkpoints.evaluated_best(folder, plan.blank_agent)
+        if best and plan.settings.eval_episodes:
+            self._evaluate(*best)
         self._log = Log(folder, step, plan.settings.tensorboard)
         self._tally, self._learning_seconds = Tally(), 0.0
         self._plotted = time.monotonic()

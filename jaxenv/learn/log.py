@@ -1,5 +1,6 @@
 """A run's log: `metrics.jsonl`, `curves.png` and TensorBoard's events."""
 
+import contextlib
 import json
 import math
 import shutil
@@ -9,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenv.files import replace_text, write_file
+from jaxenv.files import write_file
 from jaxenv.learn.algorithms import Report
 from jaxenv.transforms.evaluate import Scores
 
@@ -24,9 +25,11 @@ class Log:
 
     def __init__(self, folder: Path, step: int, tensorboard: bool) -> None:
         self._folder, self._events = folder, None
-        rows = [row for row in read_rows(folder) if row["step"] <= step]
-        self.seconds = rows[-1]["seconds"] if rows else 0.0
-        replace_text(folder / _FILE_NAME, "".join(map(_line, rows)))
+        kept = [(line, row) for line, row in _lines(folder) if not row or row["step"] <= step]
+        rows = [row for _, row in kept if row]
+        self.seconds = rows[-1].get("seconds", 0.0) if rows else 0.0
+        content = b"".join(line + b"\n" for line, _ in kept)
+        write_file(folder / _FILE_NAME, lambda scratch: scratch.write_bytes(content), "replace")
         if tensorboard:
             events = folder.absolute() / "tensorboard"
             shutil.rmtree(events, ignore_errors=True)  # it cannot drop rows, so it starts anew
@@ -55,7 +58,8 @@ class Log:
             panels.setdefault(title, {})[kind] = tuple(zip(*points, strict=True))
         if panels:
             figure = plot_series(panels, "env steps")
-            write_file(self._folder / "curves.png", figure.savefig, "replace")
+            with contextlib.suppress(PermissionError):  # on Windows, while a viewer has it open
+                write_file(self._folder / "curves.png", figure.savefig, "replace")
 
     def close(self) -> None:
         if self._events:
@@ -81,18 +85,24 @@ def tensorboard_writer() -> Any:
 
 
 def read_rows(folder: Path) -> list[Row]:
+    return [row for _, row in _lines(folder) if row]
+
+
+def _lines(folder: Path) -> list[tuple[bytes, Row]]:
+    """Each with its numbers. One that is no row, such as a user's note, has none."""
     path = folder / _FILE_NAME
-    lines = path.read_text(encoding="utf-8-sig").split("\n") if path.exists() else []
-    rows = []
-    for number, line in enumerate(lines, start=1):
-        try:
-            rows += [json.loads(line)] if line.strip() else []
-        except ValueError as error:
-            if number < len(lines):  # a last line with no end is one that a kill cut short
-                raise ValueError(
-                    f"{path} is damaged at line {number}: delete that line."
-                ) from error
-    return rows
+    content = path.read_bytes() if path.exists() else b""
+    lines = [(line, _row(line)) for line in content.splitlines() if line.strip()]
+    is_cut_short = lines and not content.endswith(b"\n") and lines[-1][0].startswith(b'{"s')
+    return lines[:-1] if is_cut_short and not lines[-1][1] else lines
+
+
+def _row(line: bytes) -> Row:
+    try:
+        row = {name: x for name, x in json.loads(line).items() if isinstance(x, int | float)}
+    except (ValueError, AttributeError, RecursionError):
+        return {}
+    return row if math.isfinite(row.get("step", math.nan)) else {}
 
 
 def _line(row: Row) -> str:

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import re
 import shlex
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -53,14 +55,26 @@ def learn(
                 shown.tell("Saving a checkpoint. Another Ctrl-C stops at once.")
                 flush = {"log": True, "checkpoint": True, "train_video": bool(plan.train_video)}
                 keeper.keep(dataclasses.replace(due, **flush), learner, step)
-                flag = "" if plan.team.is_alone else " --distributed"
-                shown.tell(f"To go on: jaxenv train --resume {shlex.quote(str(folder))}{flag}")
+                shown.tell(f"To go on: {resume_command(folder, plan.team.is_alone)}")
                 break
             if due.checkpoint or is_checkpoint_owed:  # the last good one stays while trouble lasts
                 is_checkpoint_owed = bool(report.is_skipped) and not is_last
                 due = dataclasses.replace(due, checkpoint=not is_checkpoint_owed, log=True)
             keeper.keep(due, learner, step)
+            if is_last and (verdict := watch.verdict(plan.algorithm.num_envs, keeper.last_row)):
+                cause = faults.culprit(env, local(learner), report)
+                raise FloatingPointError(
+                    f"The run failed: {verdict}. {cause} {_what_is_left(folder)}"
+                )
     return local(learner.agent)
+
+
+def resume_command(folder: Path, is_alone: bool) -> str:
+    """Quoted for this system's shell."""
+    words = ["jaxenv", "train", "--resume", str(folder), *["--distributed"] * (not is_alone)]
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(x if re.fullmatch(r"[\w.:\\/-]+", x) else f'"{x}"' for x in words)
 
 
 def _what_is_left(folder: Path) -> str:

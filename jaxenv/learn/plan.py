@@ -22,9 +22,11 @@ from jaxenv.learn.schedules import Schedules
 from jaxenv.learn.settings import Algorithm
 from jaxenv.learn.team import Team
 from jaxenv.learn.videos import Videos
+from jaxenv.physics.names import shown
 from jaxenv.physics.poses import Placement
 from jaxenv.render.film import Clip, Film
 from jaxenv.transforms.capacity import check_fits
+from jaxenv.transforms.record import refuse_oversize
 from jaxenv.transforms.shards import Devices, mesh_of, size_of
 
 
@@ -75,14 +77,9 @@ class Plan:
         if isinstance(start_from, str | os.PathLike):
             start_from = str(Path(start_from).expanduser().resolve())
         self.env, self.schedules = env, Schedules(env, schedules)
-        self.algorithm, preset_steps = algorithms.resolve(algorithm, env)
-        self.settings = Settings(
-            total_steps=check_count(
-                "total_steps", preset_steps if total_steps is None else total_steps
-            ),
-            start_from=start_from,
-            **settings,
-        )
+        total_steps = None if total_steps is None else check_count("total_steps", total_steps)
+        self.algorithm, total_steps = algorithms.resolve(algorithm, env, total_steps)
+        self.settings = Settings(total_steps=total_steps, start_from=start_from, **settings)
         self.learn_key, self.eval_key = jax.random.split(seed_key(self.settings.seed))
         self.steps_per_update = algorithms.steps_per_update(self.algorithm, env)
         self.mesh = mesh_of(devices)
@@ -101,6 +98,9 @@ class Plan:
             )
         eval_video = bool(episodes) if eval_video is None else eval_video
         self.eval_video = self._videos("eval_video", eval_video, episodes)
+        if self.eval_video:
+            remedy = "To train with so long an episode_length, set eval_video to false"
+            refuse_oversize(env, env.episode_length, self.eval_video.episodes, remedy)
         self.train_video = self._videos(
             "train_video", train_video, min(TRACED_ENVS, self.algorithm.num_envs)
         )
@@ -186,7 +186,9 @@ class Plan:
             return None
         videos = Videos() if videos is True else videos
         if not isinstance(videos, Videos):
-            raise TypeError(f"{name} must be True, False or jaxenv.Videos(...), not {videos!r}.")
+            raise TypeError(
+                f"{name} must be True, False or jaxenv.Videos(...), not {shown(videos)}."
+            )
         if videos.episodes > most_episodes:
             raise ValueError(
                 f"{name} can film at most {most_episodes} episodes at a time here, not "

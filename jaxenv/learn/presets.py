@@ -1,6 +1,7 @@
 """Each algorithm's settings and step budget for each task, on a CPU and on an accelerator."""
 
 import fnmatch
+import math
 from typing import Any
 
 from jaxenv.physics.engine import default_platform
@@ -167,17 +168,16 @@ _FROM_PIXELS: dict[str, Preset] = {
     "grpo": {"num_envs": 16, "batch_size": 256, "learning_rate": 5e-4, "hidden": (128,)},
 }
 
-# An accelerator steps thousands of envs in the time of a few. With as many updates as on a CPU,
-# each from a larger batch, the other settings carry over.
-_ACCELERATOR_FACTORS: dict[str, dict[str, float]] = {
-    "ppo": {"num_envs": 16},
-    "grpo": {"num_envs": 16, "batch_size": 16},
-    "sac": {"num_envs": 64, "unroll": 1 / 4, "batch_size": 16, "buffer_size": 8},
-}
+_MOST_GROWTH = 16  # of the envs and the steps on an accelerator, which makes 2,048 or 4,096 envs
+_ROBOTS = ("anymal-", "g1-", "go1-", "go2-", "panda-", "rm65-", "shadow-")
 
 
-def preset(algorithm: str, task: str, is_from_pixels: bool = False) -> Preset:
-    """The settings for a task's name on the current device; general ones if nothing matches."""
+def preset(algorithm: str, task: str, is_from_pixels: bool, given: Preset) -> Preset:
+    """The settings for a task's name on the current device; general ones if nothing matches.
+
+    Args:
+        given: those that the user has chosen, "total_steps" among them, which others follow.
+    """
     settings = dict(_GENERAL[algorithm])
     for pattern, changes in _BY_TASK[algorithm].items():
         settings |= changes if fnmatch.fnmatchcase(task, pattern) else {}
@@ -185,7 +185,36 @@ def preset(algorithm: str, task: str, is_from_pixels: bool = False) -> Preset:
         settings |= _FROM_PIXELS.get(algorithm, {})
     settings = {"decay_steps": settings["total_steps"]} | settings
     # Pictures fill an accelerator's memory, so their batches do not grow.
-    if default_platform() != "cpu" and not is_from_pixels:
-        factors = _ACCELERATOR_FACTORS[algorithm] | {"total_steps": 16, "decay_steps": 16}
-        settings |= {name: round(factor * settings[name]) for name, factor in factors.items()}
-    return settings
+    if default_platform() == "cpu" or is_from_pixels:
+        return settings
+    return settings | _grown(algorithm, task, settings, given)
+
+
+def _grown(algorithm: str, task: str, small: Preset, given: Preset) -> Preset:
+    """Toward MuJoCo Playground's recipes, as far as the user's steps and envs leave room."""
+    room = (given[x] / small[x] for x in ("total_steps", "num_envs") if x in given)
+    growth = 2 ** int(math.log2(max(1, min([_MOST_GROWTH, *room]))))
+    is_large = growth >= 4
+    grown = {name: growth * small[name] for name in ("total_steps", "decay_steps", "num_envs")}
+    if algorithm == "sac":
+        if is_large:
+            grown |= {"batch_size": 512, "buffer_size": 1_000_000, "hidden": (256, 256)}
+        grown["num_envs"] = min(grown["num_envs"], 128)
+    elif is_large and task.startswith(_ROBOTS):
+        grown |= {"hidden": (512, 256, 128), "learning_rate": 3e-4}
+    elif is_large:
+        grown |= {"hidden": (128, 128), "learning_rate": 1e-3}
+
+    sizes = small | grown | given
+    steps = sizes["num_envs"] * sizes.get("unroll", 1)
+    if algorithm == "sac":  # as many gradient steps for each sample as on a CPU
+        ratio = small["gradient_steps"] / (small["num_envs"] * small["unroll"])
+        grown["gradient_steps"] = math.ceil(ratio * steps)
+        grown["buffer_size"] = max(sizes["buffer_size"], steps)
+    elif algorithm == "ppo" and is_large:
+        grown |= {"epochs": 4, "minibatches": math.gcd(32, steps)}
+    elif algorithm == "ppo":
+        grown["minibatches"] = math.gcd(growth * small["minibatches"], steps)
+    else:
+        grown["gradient_steps"] = growth * small["gradient_steps"]
+    return grown

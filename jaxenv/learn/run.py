@@ -10,7 +10,7 @@ import jax
 from jaxenv.core.env import Env
 from jaxenv.core.task import Task
 from jaxenv.files import PathLike
-from jaxenv.learn import algorithms, checkpoints, env_config, run_config
+from jaxenv.learn import algorithms, checkpoints, env_config, origin, run_config
 from jaxenv.learn.log import read_rows
 from jaxenv.physics.engine import default_platform
 
@@ -49,6 +49,7 @@ def load_run(
     env: Env | None = None,
     engine: str | None = None,
     deterministic: bool = True,
+    other_model: bool = False,
 ) -> Run:
     """Opens a run folder, wherever it now is. Loading runs no code from it.
 
@@ -61,13 +62,18 @@ def load_run(
         engine: the engine for `run.env`; by default on a CPU the run's own, if that is "simd"
             or "mujoco", and else the one that suits this machine.
         deterministic: whether `run.policy` takes its mean action and adds no noise.
+        other_model: accept a model or a wiring other than the one that it was trained on.
     """
     folder = Path(folder).expanduser()
     config = run_config.read(folder)
     is_at_home = default_platform() == "cpu" and config["engine"] in ("simd", "mujoco")
     if env is None and engine in (None, "auto") and is_at_home:
         engine = config["engine"]
-    env = env_config.env_of_run(config, env, task, engine)
+    env = env_config.env_of_run(origin.with_own_motion(config, folder), env, task, engine)
+    if not other_model:
+        origin.check_model(
+            folder, env, "use this one on purpose: --other-model, or other_model=True"
+        )
     algorithm = algorithms.resolve(algorithms.from_table(config["algorithm"]), env)[0]
     blank = jax.eval_shape(algorithms.create_agent, algorithm, env, jax.random.key(0))
     agent, step = checkpoints.load_agent(folder, checkpoint, blank, "the run's config.json")

@@ -11,11 +11,11 @@ import jaxenv
 from jaxenv.core.config import annotations
 from jaxenv.files import replace_text
 from jaxenv.learn import algorithms, env_config
-from jaxenv.learn.config_file import read_table
+from jaxenv.learn.config_file import read_stored_table, read_table
 from jaxenv.learn.plan import Plan, Settings
 from jaxenv.learn.videos import videos_from_table, videos_table
 from jaxenv.physics.engine import default_platform
-from jaxenv.physics.names import check_names
+from jaxenv.physics.names import check_names, shown
 from jaxenv.storage.archive import check_version
 
 FORMAT_VERSION = 1
@@ -76,7 +76,7 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 
 def write(folder: Path, config: Mapping[str, Any]) -> None:
-    replace_text(folder / FILE_NAME, json.dumps(config, indent=2) + "\n")
+    replace_text(folder / FILE_NAME, json.dumps(config, indent=2, ensure_ascii=False) + "\n")
 
 
 def read(folder: Path) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def read(folder: Path) -> dict[str, Any]:
     path = folder / FILE_NAME
     if not path.is_file():
         raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {FILE_NAME}.")
-    config = _checked(path, table := read_table(path))
+    config = _checked(path, table := read_stored_table(path))
     for key in _KINDS:
         if key not in config:
             raise ValueError(f"{path} is damaged: {key!r} is missing.")
@@ -106,7 +106,7 @@ def _checked(path: Path, table: dict[str, Any]) -> dict[str, Any]:
     for key in config.keys() & kinds:
         if not isinstance(config[key], kinds[key]):
             raise ValueError(
-                f"In {path}, {key} must be {_KIND_NAMES[kinds[key]]}, not {config[key]!r}."
+                f"In {path}, {key} must be {_KIND_NAMES[kinds[key]]}, not {shown(config[key])}."
             )
     return config
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxenv.core.config import annotations, check_count
 from jaxenv.core.env import Env
 from jaxenv.core.tree import structure
-from jaxenv.physics.names import check_names
+from jaxenv.physics.names import check_names, shown
 from jaxenv.storage.archive import by_name
 
 
@@ -19,7 +19,9 @@ class Schedules:
 
     def __init__(self, env: Env, table: Mapping[str, Any] | None) -> None:
         if not isinstance(table, Mapping | None):
-            raise TypeError(f"schedules must be a mapping by the task's fields, not {table!r}.")
+            raise TypeError(
+                f"schedules must be a mapping by the task's fields, not {shown(table)}."
+            )
         self._env = env
         if not isinstance((table or {}).get("weights", {}), Mapping):
             raise TypeError("The schedules of weights must be a mapping by the terms' names.")
@@ -77,7 +79,7 @@ def _checked(name: str, entry: Any) -> Any:
     if not is_valid:
         raise ValueError(
             f"The schedule of {name} must be (step, value) pairs of finite numbers, such as "
-            f"[[0, 0.0], [1e6, -0.5]], not {entry!r}."
+            f"[[0, 0.0], [1e6, -0.5]], not {shown(entry)}."
         )
     counts = [check_count(f"A step in the schedule of {name}", step, least=0) for step in steps]
     if any(a >= b for a, b in itertools.pairwise(counts)):

@@ -1,10 +1,13 @@
 """What the algorithms' settings have in common."""
 
+import itertools
 import math
 from typing import Any
 
 from jaxenv.core.config import Config, annotations, check_count
+from jaxenv.physics.names import shown
 
+_MOST_LAYERS, _WIDEST, _MOST_WEIGHTS = 32, 16_384, 100_000_000
 _SHARES = {"discount", "gae_lambda", "target_rate"}
 _MAY_BE_ZERO = {"kl_weight"}
 _ANY_SIGN = {"entropy_bonus", "target_entropy"}
@@ -25,6 +28,17 @@ class Algorithm(Config):
         super().__post_init__()
         for name in annotations(type(self)):
             _check(name, getattr(self, name))
+        widths = self.hidden or ()
+        weights = sum(a * b for a, b in itertools.pairwise(widths))
+        if (
+            len(widths) > _MOST_LAYERS
+            or max(widths, default=0) > _WIDEST
+            or weights > _MOST_WEIGHTS
+        ):
+            raise ValueError(
+                f"hidden is {shown(widths)}. It takes up to {_MOST_LAYERS} layers, {_WIDEST:,} "
+                f"units in one, and {_MOST_WEIGHTS:,} weights between them."
+            )
 
 
 def _check(name: str, value: Any) -> None:

@@ -11,7 +11,7 @@ import jax
 from jaxenv.core.env import Env
 from jaxenv.core.task import Task
 from jaxenv.files import PathLike, writable_folder
-from jaxenv.learn import algorithms, checkpoints, env_config, run_config
+from jaxenv.learn import algorithms, checkpoints, env_config, origin, run_config
 from jaxenv.learn.agents import Learner
 from jaxenv.learn.folder import locked, new_folder
 from jaxenv.learn.keeper import Callback
@@ -24,6 +24,7 @@ from jaxenv.learn.settings import Algorithm
 from jaxenv.learn.team import Team
 from jaxenv.learn.videos import Videos
 from jaxenv.physics.engine import on_device
+from jaxenv.physics.names import shown
 from jaxenv.transforms.shards import Devices, mesh_of
 
 
@@ -92,10 +93,12 @@ def train(
     _check_outputs(plan, callback)
     config = run_config.describe(plan)
     plan.team.check_same(config)
+    origin.check_motion_unchanged(env)
     learner = _first_learner(plan)
     with contextlib.ExitStack() as stack:
         folder = Path(plan.team.on_first(lambda: str(stack.enter_context(new_folder(out, env)))))
         plan.team.on_first(lambda: run_config.write(folder, config))
+        plan.team.on_first(lambda: origin.write(folder, env))
         agent = learn(plan, folder, learner, 0, callback, progress)
     return Run(folder, env, agent.policy, agent.value, plan.last_step, config)
 
@@ -135,8 +138,11 @@ def resume(
         config = run_config.read(folder)
         stack.enter_context(jax.enable_x64(config["x64"]))
         engine = engine or (None if env else config["engine"])
-        env = env_config.env_of_run(config, env, task, engine)
+        env = env_config.env_of_run(origin.with_own_motion(config, folder), env, task, engine)
         env_config.check_same_options(config, env)
+        origin.check_model(folder, env, "begin a new run from this one's agent with start_from")
+        if task is not None:
+            origin.check_no_edit_is_lost(folder, config, task)
         changes = {"devices": devices} | (
             {} if total_steps is None else {"total_steps": total_steps}
         )
@@ -157,6 +163,8 @@ def resume(
             else _first_learner(plan)
         )
         team.on_first(lambda: run_config.write(folder, config))
+        if not step:  # nothing was trained yet
+            team.on_first(lambda: origin.write(folder, env))
         agent = learn(plan, folder, learner, step, callback, progress)
     return Run(folder, env, agent.policy, agent.value, plan.last_step, config)
 
@@ -178,7 +186,7 @@ def _source_config(source: PathLike) -> dict[str, Any]:
 def _first_learner(plan: Plan) -> Learner:
     agent = None
     if (source := plan.settings.start_from) is not None:
-        _source_config(source)
+        _source_config(source)  # which says so if it is no run
         misfit = "this run's algorithm, networks and env"
         agent, _ = checkpoints.load_agent(Path(source), "best", plan.blank_agent, misfit)
     env = plan.schedules.env_at(0)
@@ -187,7 +195,7 @@ def _first_learner(plan: Plan) -> Learner:
 
 def _check_outputs(plan: Plan, callback: Callback | None) -> None:
     if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function of a log row, not {callback!r}.")
+        raise TypeError(f"callback must be a function of a log row, not {shown(callback)}.")
     plan.team.on_first(lambda: _check_writers(plan))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from jaxenv.core.config import check_count
 from jaxenv.core.env import Env
 from jaxenv.files import PathLike, writable_folder
-from jaxenv.physics.names import check_names
+from jaxenv.physics.names import check_names, shown
 from jaxenv.render.camera import camera_from_plain
 from jaxenv.render.film import OPTIONS, Film
 from jaxenv.transforms.episode import Episode, clip_of
@@ -45,7 +45,7 @@ class Videos:
     ) -> None:
         check_names("video setting", options, (*_OWN, *OPTIONS))
         if not isinstance(folder, str | os.PathLike):
-            raise TypeError(f"folder must be a path, not {folder!r}.")
+            raise TypeError(f"folder must be a path, not {shown(folder)}.")
         vars(self).update(
             every_steps=None if every_steps is None else check_count("every_steps", every_steps),
             episodes=check_count("episodes", episodes),

@@ -101,3 +101,11 @@ def on_device(platform: str | None) -> contextlib.AbstractContextManager[Any]:
         raise ValueError(
             f"JAX finds no {platform} here. Choose the device cpu, or install JAX's build for it."
         ) from error
+
+
+def on_host() -> contextlib.AbstractContextManager[Any]:
+    """A context in which JAX computes on the CPU, unless `JAX_PLATFORMS` has left that out."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError:
+        return contextlib.nullcontext()

@@ -1,11 +1,31 @@
 """Looking things up by name, with errors that offer the nearest match."""
 
 import difflib
+import reprlib
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import mujoco
 
 _MOST_NAMES_SHOWN = 30
+
+
+class _Brief(reprlib.Repr):
+    def repr_instance(self, value: Any, level: int) -> str:
+        if getattr(value, "ndim", 0) and value.size > self.maxlist:
+            return f"an array of shape {value.shape}"
+        text = " ".join(repr(value).split())
+        return text if len(text) <= 100 else f"a {type(value).__name__}"
+
+    def repr_float(self, value: float, level: int) -> str:
+        return repr(float(f"{value:.7g}"))
+
+
+def shown(value: object) -> str:
+    """As `repr`, but always short enough for an error."""
+    brief = _Brief()
+    brief.maxlevel, brief.maxstring = 2, 100
+    return brief.repr(value)
 
 
 def check_name(kind: str, name: object, known: Collection[str]) -> None:
@@ -13,8 +33,8 @@ def check_name(kind: str, name: object, known: Collection[str]) -> None:
     if isinstance(name, str) and name in known:
         return
     choices = sorted(known)
-    message = f"Unknown {kind} {name!r}."
-    for nearest in difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5):
+    message = f"Unknown {kind} {shown(name)}."
+    for nearest in difflib.get_close_matches(str(name)[:100], choices, n=1, cutoff=0.5):
         message += f" Did you mean {nearest!r}?"
     if not choices:
         message += " There is none to choose from."

@@ -13,7 +13,7 @@ import numpy as np
 from jaxenv.core.config import annotations, check_count, coerce_float
 from jaxenv.core.env import Env, check_env
 from jaxenv.files import PathLike, write_file
-from jaxenv.physics.names import check_name, check_names
+from jaxenv.physics.names import check_name, check_names, shown
 from jaxenv.physics.poses import Placement
 from jaxenv.render.painter import Painter
 from jaxenv.render.picture import Look
@@ -176,7 +176,9 @@ def _overlaid(env: Env, overlay: Any) -> dict[str, str]:
         return {}
     names = [] if overlay is True else [overlay] if isinstance(overlay, str) else overlay
     if not isinstance(names, list | tuple):
-        raise TypeError(f"overlay must be True or a list of terms and metrics, not {overlay!r}.")
+        raise TypeError(
+            f"overlay must be True or a list of terms and metrics, not {shown(overlay)}."
+        )
     state = jax.eval_shape(env.reset, jax.random.key(0))
     kinds = {"term": state.reward_terms, "metric": state.metrics}
     check_names(

@@ -2,11 +2,14 @@
 
 import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import ft2font, get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
+_FONT = Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 _LINES_PER_FRAME = 24
 _SMALLEST_TYPE = 9  # in pixels
 _BACKDROP = (20, 24, 32, 150)
@@ -20,11 +23,12 @@ def with_overlay(frame: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
     pitch, texts = round(1.25 * size), [_formatted(value) for value in values.values()]
     # A fixed column for the numbers keeps the panel from flickering as they change.
     numbers = max(4 * size, *map(font.getlength, texts))
-    right = 2 * margin + max(map(font.getlength, values)) + numbers
+    names = list(map(_legible, values))
+    right = 2 * margin + max(map(font.getlength, names)) + numbers
     pen.rectangle((0, 0, right + margin, len(values) * pitch + 1.5 * margin), fill=_BACKDROP)
-    for line, (name, text) in enumerate(zip(values, texts, strict=True)):
+    for line, (name, text) in enumerate(zip(names, texts, strict=True)):
         top = margin + line * pitch
-        pen.text((margin, top), " ".join(name.split()), font=font, fill="white")
+        pen.text((margin, top), name, font=font, fill="white")
         pen.text((right, top), text, font=font, fill="white", anchor="ra")
     return np.asarray(image)
 
@@ -37,5 +41,12 @@ def _formatted(value: Any) -> str:
 
 
 @functools.cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _legible(name: str) -> str:
+    """A letter that the font lacks is written as its code, so that no two names look alike."""
+    known = ft2font.FT2Font(str(_FONT)).get_charmap()
+    return "".join(x if ord(x) in known else ascii(x)[1:-1] for x in " ".join(name.split()))
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(_FONT, size)

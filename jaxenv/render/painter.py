@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from jaxenv.core.task import Task
-from jaxenv.physics.engine import default_platform
+from jaxenv.physics.engine import default_platform, on_host
 from jaxenv.physics.names import check_name
 from jaxenv.physics.poses import Placement, Poses, place
 from jaxenv.render.camera import CameraChoice, check_camera, model_camera
@@ -37,7 +37,8 @@ class Painter:
         poses = place(self._task.model, self._data, placement)
         if self._opengl:
             return self._opengl(self._data, poses, self._task.markers(buffers))
-        return np.asarray(_ray_cast(self._task, poses, buffers, self._look))
+        with on_host():  # on a GPU, each trip of the caster's loops would wait for the host
+            return np.asarray(_ray_cast(*jax.device_get((self._task, poses, buffers)), self._look))
 
 
 def check_castable(model: mujoco.MjModel, camera: CameraChoice, remedy: str) -> None:

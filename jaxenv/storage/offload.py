@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxenv.core.tree import is_key, key_words
+from jaxenv.physics.names import shown
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +58,7 @@ def onload(offloaded: Offloaded, device: jax.Device | jax.sharding.Sharding | No
     if not isinstance(offloaded, Offloaded):
         raise TypeError(f"onload takes what offload returned, not {type(offloaded).__name__}.")
     if not isinstance(device, jax.Device | jax.sharding.Sharding | None):
-        raise TypeError(f"device must be one such as jax.devices('cpu')[0], not {device!r}.")
+        raise TypeError(f"device must be one such as jax.devices('cpu')[0], not {shown(device)}.")
     return jax.tree.map(
         lambda x: x.restored(device) if isinstance(x, _Parked) else x, offloaded._tree
     )

@@ -1,6 +1,7 @@
 """A state in a file."""
 
 import io
+import json
 import math
 import os
 from pathlib import Path
@@ -12,11 +13,13 @@ import numpy as np
 from jaxenv.core.env import Env, check_env, layers_of, task_name
 from jaxenv.core.state import State
 from jaxenv.files import PathLike, writable_folder, write_file
+from jaxenv.physics.names import shown
 from jaxenv.physics.scene import MODEL_PARAMS
 from jaxenv.storage import archive
+from jaxenv.storage.facts import in_words, model_differences, model_facts
 from jaxenv.storage.offload import Offloaded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER = ("task", "dt", "key_impl")
 
@@ -42,7 +45,8 @@ def save_state(
     arrays = jax.device_get(archive.storable(state)) | dict(zip(_HEADER, header, strict=True))
     _state_from(arrays, env, "This state does not fit the env")  # or the file would never load
     content = io.BytesIO()
-    archive.write(content, FORMAT_VERSION, arrays)
+    facts = np.frombuffer(json.dumps(model_facts(env)).encode(), np.uint8)
+    archive.write(content, FORMAT_VERSION, arrays | {"model": facts})
     if not isinstance(file, str | os.PathLike):
         _binary(file, "write").write(content.getvalue())
         return
@@ -52,12 +56,13 @@ def save_state(
     write_file(path, lambda scratch: scratch.write_bytes(content.getvalue()), if_exists)
 
 
-def load_state(file: PathLike | IO[bytes], env: Env) -> State:
+def load_state(file: PathLike | IO[bytes], env: Env, *, other_model: bool = False) -> State:
     """Reads what `save_state` wrote. Loading runs no code.
 
     Args:
         file: a path, or a file open for binary reading.
         env: an env of the same task and transforms, on any engine.
+        other_model: accept a model other than the one that it was saved with.
     """
     check_env(env)
     if isinstance(file, str | os.PathLike):
@@ -78,9 +83,23 @@ def load_state(file: PathLike | IO[bytes], env: Env) -> State:
             f"{label} has a control period of {arrays['dt']:g} s, not {env.dt:g}. "
             "Load it with the substeps and repeat_action that it was saved with."
         )
+    if "model" in arrays and not other_model:  # which version 1 lacks
+        _check_model(arrays["model"], env, label)
     if arrays["reward"].dtype == np.float64 and not jax.enable_x64.value:
         raise ValueError(f"{label} is in 64-bit, and would lose digits: turn on jax_enable_x64.")
     return _state_from(arrays, env, f"{label} does not fit this env")
+
+
+def _check_model(stored: np.ndarray, env: Env, label: str) -> None:
+    try:
+        differences = list(model_differences(json.loads(stored.tobytes()), model_facts(env)))
+    except (*archive.DAMAGE, AttributeError) as error:
+        raise ValueError(f"{label} has a damaged field, model. Use another copy.") from error
+    if differences:
+        raise ValueError(
+            f"{label} is of another model: {in_words(differences)}. Restore it, or pass "
+            "other_model=True."
+        )
 
 
 def _state_from(arrays: archive.Named, env: Env, label: str) -> State:
@@ -104,5 +123,5 @@ def _state_from(arrays: archive.Named, env: Env, label: str) -> State:
 
 def _binary(file: Any, method: str) -> Any:
     if isinstance(file, io.TextIOBase) or not hasattr(file, method):
-        raise TypeError(f"Expected a path or a file opened in binary mode, not {file!r}.")
+        raise TypeError(f"Expected a path or a file opened in binary mode, not {shown(file)}.")
     return file

@@ -12,6 +12,7 @@ from flax import struct
 from jaxenv.core.env import Env, check_env
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.tree import Struct, conform, select, strongly_typed
+from jaxenv.physics.names import shown
 
 Policy = Callable[..., Any]
 """`policy(obs, key) -> action`, or `policy(obs, key, memory) -> (action, memory)`, for one env."""
@@ -88,7 +89,7 @@ class Program:
         self, function: Callable[..., Any], policy: Policy, *args: Any, **sizes: Any
     ) -> None:
         if not callable(policy):
-            raise TypeError(f"A policy must be callable as policy(obs, key), not {policy!r}.")
+            raise TypeError(f"A policy must be callable as policy(obs, key), not {shown(policy)}.")
         numeric = jax.Array | np.ndarray | np.number | float | int
         if all(isinstance(leaf, numeric) for leaf in jax.tree.leaves(policy)):
             self._jitted, args = _jitted(function, tuple(sizes)), (policy, *args)

@@ -51,21 +51,22 @@ def record(
     else:
         raise ValueError("Give episodes_per_env or num_steps, not both.")
     kept = choose_envs(num_envs, envs, max_envs)
-    _refuse_oversize(env, num_steps, len(kept))
+    remedy = "Keep fewer envs with max_envs=, or record in chunks with a Recorder"
+    refuse_oversize(env, num_steps, len(kept), remedy)
     sizes = {"num_envs": num_envs, "num_steps": num_steps, "quota": quota, "kept": tuple(kept)}
     program = Program(_record, policy, env, as_key(key), memory, **sizes)
     check_fits(env, "num_envs", num_envs, program.lower)
     return Recording(env, program.run())
 
 
-def _refuse_oversize(env: Env, num_steps: int, num_kept: int) -> None:
+def refuse_oversize(env: Env, num_steps: int, num_kept: int, remedy: str) -> None:
     state = jax.eval_shape(env.reset, jax.random.key(0))
     step = jax.eval_shape(lambda state: trace_step(state, state, (0,)), state)
     size = num_steps * num_kept * nbytes(step)
     if size > MOST_RECORDED_BYTES:
         raise ValueError(
             f"{num_steps:,} steps of {num_kept:,} envs would take {size / 2**30:.1f} GiB, and the "
-            "limit is 1. Keep fewer envs with max_envs=, or record in chunks with a Recorder."
+            f"limit is 1. {remedy}."
         )
 
 

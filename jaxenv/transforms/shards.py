@@ -9,6 +9,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxenv.core.config import check_count
 from jaxenv.physics.engine import default_platform
+from jaxenv.physics.names import shown
 
 Devices = int | Literal["all"] | Mesh | None
 """How many devices to use, or which. With None there is one, and no mesh."""
@@ -18,7 +19,9 @@ def mesh_of(devices: Devices) -> Mesh | None:
     if devices is None or isinstance(devices, Mesh):
         return devices
     if isinstance(devices, str) and devices != "all":
-        raise ValueError(f"devices must be a count, 'all' or a jax.sharding.Mesh, not {devices!r}.")
+        raise ValueError(
+            f"devices must be a count, 'all' or a jax.sharding.Mesh, not {shown(devices)}."
+        )
     found = jax.devices(platform := default_platform())
     count = len(found) if devices == "all" else check_count("devices", devices)
     if count > len(found):

@@ -1,6 +1,7 @@
 """Observations that show the last few steps."""
 
 import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ from jaxenv.core.layers import Filter
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
 from jaxenv.physics import Engine
+
+MOST_STACKED = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +44,8 @@ def stack_observations(env: Env, count: int) -> Env:
     begins with its first observation repeated. Entries that a later call adds are not stacked.
     """
     filters = (*layers_of(env).filters, Stack(check_count("count", count)))
+    if (total := math.prod(x.count for x in filters if isinstance(x, Stack))) > MOST_STACKED:
+        raise ValueError(f"Up to {MOST_STACKED} observations can be stacked, not {total:,}.")
     for name, spec in env.observation_spec.items():
         if not spec.shape:
             raise ValueError(

@@ -14,6 +14,7 @@ from flax import struct
 from jaxenv.core.config import check_count
 from jaxenv.core.state import Arrays, Final, State
 from jaxenv.core.tree import Struct, key_words
+from jaxenv.physics.names import shown
 from jaxenv.physics.poses import Placement
 
 
@@ -119,7 +120,7 @@ def choose_envs(count: int, envs: Sequence[int] | None, max_envs: int | None) ->
     if envs is not None:
         if np.ndim(envs) != 1:
             raise TypeError(
-                f"envs must be a list of indices, not {envs!r}. For a count use max_envs."
+                f"envs must be a list of indices, not {shown(envs)}. For a count use max_envs."
             )
         kept = [check_count("An index in envs", index, least=0) for index in envs]
         if not kept or max(kept) >= count or len(set(kept)) < len(kept):

@@ -57,7 +57,9 @@ def plane_cylinder(plane: Geom, cylinder: Geom, margin: jax.Array) -> Points:
     sideways = jnp.stack([outward[1], -outward[0], 0]) * 0.75**0.5
     cap = jnp.stack([0, 0, sign(down[2]) * cylinder.size[1]])
     rims = [outward + cap, outward - cap, *(cap - outward / 2 + x * sideways for x in _ENDS)]
-    return on_plane(plane, cylinder.pos + cylinder.world(jnp.stack(rims)))
+    found = on_plane(plane, cylinder.pos + cylinder.world(jnp.stack(rims)))
+    # The last two are equally deep, and rounding must not sort them.
+    return found._replace(dist=found.dist[np.array([0, 1, 2, 2])])
 
 
 def plane_box(plane: Geom, box: Geom, margin: jax.Array) -> Points:

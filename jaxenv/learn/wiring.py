@@ -1,0 +1,126 @@
+"""How a policy is wired to its robot: the part of an export's manifest that comes from the env."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import mujoco
+import numpy as np
+
+from jaxenv.core import lifecycle
+from jaxenv.core.env import Env, layers_of
+from jaxenv.core.state import State
+from jaxenv.core.task import Interface, Task
+from jaxenv.physics.names import names_in_order
+from jaxenv.storage.facts import difference, names_difference
+from jaxenv.transforms.stack import Stack
+
+Wiring = dict[str, Any]
+
+
+def wiring_of(env: Env) -> Wiring:
+    """What the task leaves open is None."""
+    task, key = env.task, jax.random.key(0)
+    found: dict[str, Any] = {}
+
+    def ask(state: State) -> dict[str, Any]:
+        """Notes the answers, and returns those that are yet to be computed."""
+        interface = task.interface(lifecycle.view(layers_of(env).engine, state))
+        action = {"offset": interface.action_offset, "scale": interface.action_scale}
+        found.update(action if _is_described(task, "control") else dict.fromkeys(action))
+        found.update({f"constants/{name}": x for name, x in interface.constants.items()})
+        found["layout"] = _layout(env, interface)
+        return {name: x for name, x in found.items() if _is_traced(x)}
+
+    try:  # traced, since the observation's parts only lend their sizes, and need no compile
+        traced = jax.jit(ask).trace(jax.eval_shape(env.reset, key))
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # the hook need not allow that
+        ask(env.reset(key))
+    else:
+        if traced.out_info:
+            found |= traced.lower().compile()(jax.tree.map(_blank, traced.args_info[0][0]))
+    found = {name: x if name == "layout" else _listed(x) for name, x in found.items()}
+    return {
+        "control_rate": 1 / env.dt,
+        **{name: found.pop(name) for name in ("layout", "offset", "scale")},
+        "actuators": _actuators(task.model),
+        "constants": {name.removeprefix("constants/"): x for name, x in found.items()},
+    }
+
+
+def wiring_differences(stored: Wiring, found: Wiring) -> Iterator[str]:
+    """A task may describe more later on. The rate and the actuators are among the model's facts."""
+    if stored["layout"] and found["layout"] and stored["layout"] != found["layout"]:
+        old, new = ({f"{x['name']} ({x['size']})": x for x in w["layout"]} for w in (stored, found))
+        yield names_difference("observation's parts", old, new)
+    for name in ("offset", "scale"):
+        if stored[name] is not None and found[name] is not None:
+            yield from difference(f"the action's {name}", stored[name], found[name])
+    for name, value in stored["constants"].items():
+        yield from difference(name, value, found["constants"].get(name, value))
+
+
+def _blank(like: Any) -> Any:
+    is_key = jax.dtypes.issubdtype(like.dtype, jax.dtypes.prng_key)
+    return jax.random.key(0) if is_key else np.zeros(like.shape, like.dtype)
+
+
+def _is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def _is_described(task: Task, hook: str) -> bool:
+    """A class that overrides a hook, and not `interface`, has made the inherited one doubtful."""
+    owner = next(x for x in type(task).__mro__ if {hook, "interface"} & vars(x).keys())
+    return "interface" in vars(owner)
+
+
+def _layout(env: Env, interface: Interface) -> list[dict[str, Any]] | None:
+    """The parts of one observation, before any stacking."""
+    if interface.observation is None or not _is_described(env.task, "observe"):
+        return None
+    sizes = {name: int(np.size(part)) for name, part in interface.observation.items()}
+    stacked = math.prod(x.count for x in layers_of(env).filters if isinstance(x, Stack))
+    size = env.observation_spec["policy"].shape[-1] // stacked
+    if sum(sizes.values()) != size:
+        raise ValueError(
+            f"The parts in {type(env.task).__name__}.interface have {sum(sizes.values())} "
+            f"values, but its observation has {size}. Make the two agree."
+        )
+    starts = itertools.accumulate(sizes.values(), initial=0)
+    return [
+        {"name": x, "start": start, "size": sizes[x]}
+        for x, start in zip(sizes, starts, strict=False)
+    ]
+
+
+def _actuators(model: mujoco.MjModel) -> dict[str, list[Any]]:
+    """In the order of `ctrl`. What does not apply to an actuator is None."""
+    owners = np.repeat(np.arange(model.nactuator), model.actuator_ctrlnum)
+    gain, (_, spring, damper) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
+    on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
+    is_pid = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_PID.value
+    is_servo = ((gain == -spring) | is_pid) & (spring < 0)
+
+    def where(applies: Any, values: Any) -> list[Any]:
+        flags, entries = np.broadcast_to(applies, model.nactuator), _listed(values)
+        return [entries[i] if flags[i] else None for i in owners]
+
+    ids = np.where(on_joint, model.actuator_trnid[:, 0], 0)
+    joints, dofs = [model.joint(joint).name for joint in ids], model.jnt_dofadr[ids]
+    return {
+        "actuators": where(True, names_in_order(model, "actuator")),
+        "joints": where(on_joint, joints),
+        "gear": where(True, model.actuator_gear[model.actuator_outadr, 0]),
+        "stiffness": where(is_servo, -spring),
+        "damping": where(is_servo, 0 - damper),
+        "joint_damping": where(on_joint, model.dof_damping[dofs]),
+        "armature": where(on_joint, model.dof_armature[dofs]),
+        "force_range": where(model.actuator_forcelimited, model.actuator_forcerange),
+    }
+
+
+def _listed(value: Any) -> Any:
+    return None if value is None else np.asarray(jax.device_get(value)).tolist()
