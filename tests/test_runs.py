@@ -51,7 +51,7 @@ def names(folder):
 
 
 def test_a_run_folder_has_config_log_curves_checkpoints_and_videos(run):
-    discount = presets.preset("ppo", "cartpole-classic", False, {})["discount"]
+    discount = presets.preset("ppo", "cartpole-classic")["discount"]
     assert run.config["algorithm"]["discount"] == discount
     assert [row["step"] for row in run.metrics] == [512 * n for n in range(1, 7)]
     assert [row["step"] for row in run.metrics if "eval/return" in row] == [1024, 2048, 3072]

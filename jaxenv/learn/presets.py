@@ -172,7 +172,9 @@ _MOST_GROWTH = 16  # of the envs and the steps on an accelerator, which makes 2,
 _ROBOTS = ("anymal-", "g1-", "go1-", "go2-", "panda-", "rm65-", "shadow-")
 
 
-def preset(algorithm: str, task: str, is_from_pixels: bool, given: Preset) -> Preset:
+def preset(
+    algorithm: str, task: str, is_from_pixels: bool = False, given: Preset | None = None
+) -> Preset:
     """The settings for a task's name on the current device; general ones if nothing matches.
 
     Args:
@@ -187,7 +189,7 @@ def preset(algorithm: str, task: str, is_from_pixels: bool, given: Preset) -> Pr
     # Pictures fill an accelerator's memory, so their batches do not grow.
     if default_platform() == "cpu" or is_from_pixels:
         return settings
-    return settings | _grown(algorithm, task, settings, given)
+    return settings | _grown(algorithm, task, settings, given or {})
 
 
 def _grown(algorithm: str, task: str, small: Preset, given: Preset) -> Preset:
