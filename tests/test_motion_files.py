@@ -117,6 +117,7 @@ def test_the_way_a_csv_was_saved_changes_nothing(variant):
         (PLAIN + "\n0.5", 30, "row 14 has 1 columns"),
         (PLAIN + "\n" + "," * 35 + "\n" + PLAIN, 30, "row 14 has empty cells"),
         (named(["x", "y", "z", "qw", "a", "b", "c"]), 30, "order of its own, and lacks qx, qy"),
+        (text_of([["c"] * 37, *np.c_[STILL, STILL[:, 0]]]), 30, "row 2 has 37 columns"),
         (HEADER.replace("qy", "qx") + PLAIN, 30, "names qx twice"),
         (text_of(STILL[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 36)]]), 30, "quaternions are wxyz"),
         (text_of(STILL[:, [0, 2, 1, *range(3, 36)]]), 30, "y is up"),

@@ -31,13 +31,12 @@ def read_csv(path: Path, fps: float | None, model: mujoco.MjModel) -> Clip:
     places, width = list(range(len(columns))), len(columns)
     if _is_header(header):
         del lines[next(iter(lines))]
-        places = _places(header, columns)
-        width = max(width, len(header)) if places != list(range(width)) else width
+        places, width = _places([x for x in header if x != "#"], columns)
     check_timing(len(lines), fps)
 
     rows = []
     for number, cells in zip(lines, _cells(list(lines.values())), strict=True):
-        if len(cells) not in (width, max(width, len(header))):
+        if len(cells) != width:
             raise Unfit(
                 f"row {number} has {len(cells)} columns, not {width}: the base's position "
                 f"(3) and xyzw quaternion (4), and {len(columns) - 7} joint angles."
@@ -99,11 +98,11 @@ def _is_header(cells: list[str]) -> bool:
     return bool(cells) and (values.count(None) == len(values) or values == list(range(len(values))))
 
 
-def _places(header: list[str], columns: tuple[str, ...]) -> list[int]:
-    """Where each of `columns` is. Those that the header leaves unnamed keep their usual order."""
+def _places(header: list[str], columns: tuple[str, ...]) -> tuple[list[int], int]:
+    """Where `columns` are, and among how many. Those left unnamed keep their usual order."""
     joints = {frozenset(_words(name) - _OF_ANGLES): name for name in columns[len(_ROOT) :]}
     places: dict[str, int] = {}
-    for place, title in enumerate(x for x in header if x != "#"):
+    for place, title in enumerate(header):
         name = joints.get(frozenset(_words(title) - _OF_ANGLES)) or _root_column(title)
         name = f"q{name}" if name in places and name in _ROOT[:3] else name  # as in x y z w x y z
         if name in places:
@@ -117,7 +116,8 @@ def _places(header: list[str], columns: tuple[str, ...]) -> list[int]:
     if missing and not is_usual and not (is_by_groups and len(header) == len(columns)):
         raise Unfit(f"its header has an order of its own, and lacks {listed(missing)}. Name all.")
     free = (place for place in range(len(columns)) if place not in places.values())
-    return [places[name] if name in places else next(free) for name in columns]
+    found = [places[name] if name in places else next(free) for name in columns]
+    return found, len(columns if missing else header)
 
 
 def _root_column(title: str) -> str | None:
