@@ -77,6 +77,10 @@ VARIANTS = {
     "NumPy's header": "# " + (HEADER + PLAIN).replace(",", " "),
     "unknown names": ",".join(f"c{i}" for i in range(36)) + "\n" + PLAIN,
     "wxyz": named(["root_x", "root_y", "root_z", "root_qw", "root_qx", "root_qy", "root_qz"]),
+    "capitals and prefixes": named(
+        ["X", "Y", "Z", "QW", "QX", "QY", "QZ"],
+        [f"g1/{x}".replace("left", "L").replace("right", "R") for x in G1.joint_names],
+    ),
     "wxyz, bare": named(["x", "y", "z", "w", "x", "y", "z"]),
     "wxyz, in words": named(
         [*(f"Base Pos {x} (m)" for x in "XYZ"), *(f"baseRot{x}" for x in "WXYZ")],
@@ -118,6 +122,7 @@ def test_the_way_a_csv_was_saved_changes_nothing(variant):
         (PLAIN + "\n" + "," * 35 + "\n" + PLAIN, 30, "row 14 has empty cells"),
         (named(["x", "y", "z", "qw", "a", "b", "c"]), 30, "order of its own, and lacks qx, qy"),
         (text_of([["c"] * 37, *np.c_[STILL, STILL[:, 0]]]), 30, "row 2 has 37 columns"),
+        (HEADER.replace("_pitch", "_p") + PLAIN, 30, "'left_hip_p_joint', which names no joint"),
         (HEADER.replace("qy", "qx") + PLAIN, 30, "names qx twice"),
         (text_of(STILL[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 36)]]), 30, "quaternions are wxyz"),
         (text_of(STILL[:, [0, 2, 1, *range(3, 36)]]), 30, "y is up"),

@@ -33,6 +33,8 @@ EDITS = {
     "ctrlrange of the actuator 'servo'": ('"-1 1"', '"-3 3"'),
     "joint of the actuator 'servo'": ('joint="a"', 'joint="b"'),
     "range of the joint 'a'": ("-90 90", "-45 90"),
+    "ref of the joint 'a'": ('range="-90', 'ref="40" range="-90'),
+    "actfrcrange of the joint 'a'": ('damping=".1"', 'damping=".1" actuatorfrcrange="-1 1"'),
     "mass of the body 'arm'": ('mass="1"', 'mass="1.1"'),
     "joints now lack b and have c": ('name="b"', 'name="c"'),
 }
@@ -112,6 +114,21 @@ def test_an_edit_of_the_task_is_told_from_the_runs_own_option():
         assert run.env.task.weights["aim"] == 3
     with pytest.raises(ValueError, match=r"weight of 'aim' is now 5\.0, but the run's is 3\.0"):
         jaxenv.resume("run", task=Arm(weights={"aim": 5}))
+
+
+def test_an_edit_of_a_base_class_is_refused_until_the_config_has_it_too():
+    def task(weight):
+        base = type("Base", (Arm,), {"weights": {"aim": weight}})
+        return type("Child", (base,), {"weights": {}})()
+
+    train(task(2))
+    with pytest.raises(ValueError, match="is now 7"):
+        jaxenv.resume("run", task=task(7))
+    config = Path("run/config.json")
+    config.write_text(config.read_text().replace('"aim": 2.0', '"aim": 7'))
+    assert jaxenv.resume("run", task=task(7), progress=False).env.task.weights["aim"] == 7
+    with pytest.raises(ValueError, match="is now 2"):
+        jaxenv.resume("run", task=task(2))
 
 
 def test_the_best_agent_is_judged_by_the_reward_now_in_force():

@@ -25,18 +25,26 @@ def assemble(original: Task, options: Mapping[str, Any]) -> tuple[Task, Scene]:
         task = _with_scene(task)
     terms = jax.eval_shape(_raw_terms, task, jax.random.key(0))
 
-    inherited = {}
-    for base in reversed(type(task).__mro__[1:]):
-        inherited.update(vars(base).get("weights", {}))
+    inherited = _inherited_weights(task)
     # An option or a subclass may do away with a term, and its old weight is then no typing error.
     outdated = set(inherited if original._attachment is None else original.weights)
     check_names(
         "reward term", set(task.weights) - (outdated - set(options.get("weights", ()))), terms
     )
-    weights = {**inherited, **type(task).weights, **task.weights}
+    weights = declared_weights(task)
     return Config.replace(
         task, weights={name: weights.get(name, 1.0) for name in terms}
     ), task._attachment
+
+
+def declared_weights(task: Task) -> dict[str, Any]:
+    """The task's own, over those of its classes."""
+    return {**_inherited_weights(task), **type(task).weights, **task.weights}
+
+
+def _inherited_weights(task: Task) -> dict[str, Any]:
+    bases = reversed(type(task).__mro__[1:])
+    return {name: x for base in bases for name, x in vars(base).get("weights", {}).items()}
 
 
 def _with_scene(task: Task) -> Task:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.nodes import CollectionNode, MappingNode
 from ruamel.yaml.reader import ReaderError
 
@@ -19,7 +20,9 @@ MOST_BYTES, MOST_STORED_BYTES = 2**16, 2**20
 MOST_LEVELS, MOST_VALUES = 32, 200_000
 
 _TOO_DEEP = f"is nested over {MOST_LEVELS} deep"
-_LONG_DOTTED_KEY = re.compile(rf"(?:\.[^.=,\n]++){{{MOST_LEVELS}}}")  # tomllib is quadratic in it
+_LONG_DOTTED_KEY = re.compile(
+    rf"(?:\.\s*+[^\s.=,][^.=,\n]*+){{{MOST_LEVELS}}}"
+)  # tomllib is quadratic in it
 
 
 class _Excess(Exception):
@@ -46,7 +49,7 @@ def _read(path: Path, parse: Callable[[bytes], Any], most_bytes: int) -> dict[st
         if path.stat().st_size > most_bytes:
             raise _Excess(f"is larger than {most_bytes // 1024:,} KiB")
         _check_extent(table := parse(path.read_bytes()), _entries)
-    except (_Excess, RecursionError) as error:
+    except (_Excess, RecursionError, MaxDepthExceededError) as error:
         excess = error if isinstance(error, _Excess) else _TOO_DEEP
         raise ValueError(f"{path} {excess}, which no config may be.") from None
     except (UnicodeError, ReaderError) as error:
@@ -66,6 +69,7 @@ def _toml(content: bytes) -> Any:
 
 def _yaml(content: bytes) -> Any:
     yaml = YAML(typ="safe", pure=True)  # which builds no objects
+    yaml.max_depth = MOST_LEVELS + 1
     infinity = "tag:yaml.org,2002:float", re.compile("-?Infinity$")  # as Python's JSON has it
     for first in "-I":
         yaml.resolver.versioned_resolver.setdefault(first, []).append(infinity)

@@ -86,6 +86,8 @@ class Keeper:
         best = checkpoints.evaluated_best(folder, plan.blank_agent)
         if best and plan.settings.eval_episodes:
             self._evaluate(*best)
+        elif best:
+            self._best_score = math.inf  # no agent can show that it is better
         self._log = Log(folder, step, plan.settings.tensorboard)
         self._tally, self._learning_seconds = Tally(), 0.0
         self._plotted = time.monotonic()

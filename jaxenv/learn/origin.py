@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxenv.core.assembly import declared_weights
 from jaxenv.core.env import Env, layers_of
 from jaxenv.core.task import Task
 from jaxenv.files import replace_text, write_file
-from jaxenv.learn.env_config import plain_options
+from jaxenv.learn.env_config import plain, plain_options
 from jaxenv.learn.wiring import Wiring, wiring_differences, wiring_of
 from jaxenv.physics.names import shown
 from jaxenv.storage.archive import check_version
@@ -27,13 +28,16 @@ def describe(env: Env) -> Origin:
         "format_version": FORMAT_VERSION,
         "model": model_facts(env),
         "wiring": _wiring_if_any(env),
-        "task_fields": _flat(plain_options(layers_of(env).given or env.task)),
+        "task_fields": _fields(layers_of(env).given or env.task),
+        "motion": str(motion) if (motion := _motion(env)) else None,
     }
 
 
 def check_motion_unchanged(env: Env) -> None:
     """The run gets a copy of the file, which must still be the clip that the env holds."""
     motion = _motion(env)
+    if motion and not motion.is_file():
+        raise FileNotFoundError(f"A run keeps a copy of its motion, but {motion} is gone.")
     if motion and _differences(describe(env), env.replace(motion=motion)):
         raise ValueError(f"{motion} has changed since the env was made. Make the env again.")
 
@@ -62,6 +66,8 @@ def with_own_motion(config: Mapping[str, Any], folder: Path) -> Mapping[str, Any
     motion = config["options"].get("motion")
     if not isinstance(motion, str) or not (copy := _copy_of(Path(motion), folder)).is_file():
         return config
+    if Path(motion).name != copy.name and motion != (read(folder) or {}).get("motion", motion):
+        return config  # which has been edited to name another
     return {**config, "options": config["options"] | {"motion": str(copy.absolute())}}
 
 
@@ -84,13 +90,19 @@ def check_no_edit_is_lost(folder: Path, config: Mapping[str, Any], task: Task) -
         return
     before, trained = origin["task_fields"], _flat(config["options"])
     unweighted = {name: 1.0 for name in before if name.startswith("weight of ")}
-    for name, value in (unweighted | _flat(plain_options(task))).items():
+    for name, value in (unweighted | _fields(task)).items():
         is_edited = value not in (before.get(name), trained.get(name, value))
         if is_edited and name not in ("warp_contacts", "motion"):
             raise ValueError(
                 f"The task's {name} is now {shown(value)}, but the run's is "
                 f"{shown(trained[name])}. Undo the edit, or make it in the run's config.json too."
             )
+
+
+def note_task(folder: Path, task: Task) -> None:
+    """The task as it is now, from which the next edit is told."""
+    if (origin := read(folder)) and origin["task_fields"] != (fields := _fields(task)):
+        replace_text(folder / FILE_NAME, json.dumps(origin | {"task_fields": fields}) + "\n")
 
 
 def trained_wiring(folder: Path, env: Env) -> Wiring:
@@ -123,6 +135,10 @@ def _motion(env: Env) -> Path | None:
 
 def _copy_of(motion: Path, folder: Path) -> Path:
     return folder / ("motion.npz" if motion.suffix.lower() == ".npz" else "motion.csv")
+
+
+def _fields(task: Task) -> dict[str, Any]:
+    return _flat(plain_options(task) | {"weights": plain(declared_weights(task))})
 
 
 def _flat(options: Mapping[str, Any]) -> dict[str, Any]:

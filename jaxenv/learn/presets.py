@@ -194,10 +194,12 @@ def preset(
 
 def _grown(algorithm: str, task: str, small: Preset, given: Preset) -> Preset:
     """Toward MuJoCo Playground's recipes, as far as the user's steps and envs leave room."""
-    room = (given[x] / small[x] for x in ("total_steps", "num_envs") if x in given)
+    room = [given[x] / small[x] for x in ("total_steps", "num_envs") if x in given]
     growth = 2 ** int(math.log2(max(1, min([_MOST_GROWTH, *room]))))
     is_large = growth >= 4
-    grown = {name: growth * small[name] for name in ("total_steps", "decay_steps", "num_envs")}
+    grown = {name: growth * small[name] for name in ("total_steps", "num_envs")}
+    length = (grown | given)["total_steps"] / small["total_steps"]
+    grown["decay_steps"] = round(small["decay_steps"] * min(max(1, length), _MOST_GROWTH))
     if algorithm == "sac":
         if is_large:
             grown |= {"batch_size": 512, "buffer_size": 1_000_000, "hidden": (256, 256)}
@@ -209,14 +211,15 @@ def _grown(algorithm: str, task: str, small: Preset, given: Preset) -> Preset:
 
     sizes = small | grown | given
     steps = sizes["num_envs"] * sizes.get("unroll", 1)
+    envs = math.ceil(sizes["num_envs"] / small["num_envs"])  # times as many as on a CPU
     if algorithm == "sac":  # as many gradient steps for each sample as on a CPU
         ratio = small["gradient_steps"] / (small["num_envs"] * small["unroll"])
         grown["gradient_steps"] = math.ceil(ratio * steps)
         grown["buffer_size"] = max(sizes["buffer_size"], steps)
-    elif algorithm == "ppo" and is_large:
+    elif algorithm == "ppo" and envs >= 4:
         grown |= {"epochs": 4, "minibatches": math.gcd(32, steps)}
     elif algorithm == "ppo":
-        grown["minibatches"] = math.gcd(growth * small["minibatches"], steps)
+        grown["minibatches"] = math.gcd(envs * small["minibatches"], steps)
     else:
-        grown["gradient_steps"] = growth * small["gradient_steps"]
+        grown["gradient_steps"] = envs * small["gradient_steps"]
     return grown

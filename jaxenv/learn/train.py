@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from jaxenv.core.env import Env
+from jaxenv.core.registry import package_of, registered
 from jaxenv.core.task import Task
 from jaxenv.files import PathLike, writable_folder
 from jaxenv.learn import algorithms, checkpoints, env_config, origin, run_config
@@ -138,11 +139,15 @@ def resume(
         config = run_config.read(folder)
         stack.enter_context(jax.enable_x64(config["x64"]))
         engine = engine or (None if env else config["engine"])
+        if env is None and task is None and package_of(config["task"]):  # which a user may edit
+            edited: Task | None = registered(config["task"])
+        else:
+            edited = task
         env = env_config.env_of_run(origin.with_own_motion(config, folder), env, task, engine)
         env_config.check_same_options(config, env)
         origin.check_model(folder, env, "begin a new run from this one's agent with start_from")
-        if task is not None:
-            origin.check_no_edit_is_lost(folder, config, task)
+        if edited is not None:
+            origin.check_no_edit_is_lost(folder, config, edited)
         changes = {"devices": devices} | (
             {} if total_steps is None else {"total_steps": total_steps}
         )
@@ -165,6 +170,8 @@ def resume(
         team.on_first(lambda: run_config.write(folder, config))
         if not step:  # nothing was trained yet
             team.on_first(lambda: origin.write(folder, env))
+        if edited is not None:
+            team.on_first(lambda: origin.note_task(folder, edited))
         agent = learn(plan, folder, learner, step, callback, progress)
     return Run(folder, env, agent.policy, agent.value, plan.last_step, config)
 

@@ -20,6 +20,8 @@ _SEPARATORS = [";", "\t", ",", " "]  # commas beside the first two are decimal
 _OF_ROTATIONS = {"q", "quat", "quaternion", "r", "rot", "rotate", "rotation", "ori", "orientation"}
 _OF_POSITIONS = {"p", "pos", "position", "t", "trans", "translate", "translation", "m"}
 _OF_ANGLES = {"joint", "joints", "dof", "q", "qpos", "pos", "position", "angle", "rad"}
+_OF_OTHER_VALUES = {"vel", "velocity", "qvel", "dq", "acc", "torque", "tau", "effort"}
+_SIDES = {"l": "left", "r": "right"}
 _OF_THE_BASE = {"root", "base", "pelvis", "world"}
 
 
@@ -103,7 +105,7 @@ def _places(header: list[str], columns: tuple[str, ...]) -> tuple[list[int], int
     joints = {frozenset(_words(name) - _OF_ANGLES): name for name in columns[len(_ROOT) :]}
     places: dict[str, int] = {}
     for place, title in enumerate(header):
-        name = joints.get(frozenset(_words(title) - _OF_ANGLES)) or _root_column(title)
+        name = _joint_column(title, joints) or _root_column(title)
         name = f"q{name}" if name in places and name in _ROOT[:3] else name  # as in x y z w x y z
         if name in places:
             raise Unfit(f"its header names {name} twice. Remove one of the columns.")
@@ -113,6 +115,11 @@ def _places(header: list[str], columns: tuple[str, ...]) -> tuple[list[int], int
     groups = (columns[:3], columns[3:7], columns[7:])
     is_usual = all(columns.index(name) == place for name, place in places.items())
     is_by_groups = all(len({name in places for name in group}) == 1 for group in groups)
+    # A title with a word such as "hip" tells of a joint, and may tell of another order.
+    unknown = (x for i, x in enumerate(header) if i not in places.values())
+    vague = [x[:40] for x in unknown if any(_words(x) & words for words in joints)]
+    if missing and vague:
+        raise Unfit(f"its header has {vague[0]!r}, which names no joint. Use {listed(missing, 2)}.")
     if missing and not is_usual and not (is_by_groups and len(header) == len(columns)):
         raise Unfit(f"its header has an order of its own, and lacks {listed(missing)}. Name all.")
     free = (place for place in range(len(columns)) if place not in places.values())
@@ -120,11 +127,19 @@ def _places(header: list[str], columns: tuple[str, ...]) -> tuple[list[int], int
     return found, len(columns if missing else header)
 
 
+def _joint_column(title: str, joints: dict[frozenset[str], str]) -> str | None:
+    words = {_SIDES.get(word, word) for word in _words(title)}
+    found = [own for own in joints if own <= words and not words & _OF_OTHER_VALUES]
+    return joints[max(found, key=len)] if found else None
+
+
 def _root_column(title: str) -> str | None:
-    words = _words(re.sub(r"\b([qrpt])([wxyz])\b", r"\1 \2", title.replace("_", " ")))
-    axes = words - _OF_THE_BASE - _OF_POSITIONS - _OF_ROTATIONS
-    if len(axes) != 1 or (axis := axes.pop()) not in ("w", "x", "y", "z"):
+    words = _words(re.sub(r"(?i)\b([qrpt])([wxyz])\b", r"\1 \2", title.replace("_", " ")))
+    axes = words & set("wxyz")
+    is_known = words & (_OF_THE_BASE | _OF_POSITIONS | _OF_ROTATIONS) or len(words) == 1
+    if len(axes) != 1 or not is_known or words & _OF_OTHER_VALUES:
         return None
+    axis = axes.pop()
     return f"q{axis}" if axis == "w" or words & _OF_ROTATIONS else axis
 
 

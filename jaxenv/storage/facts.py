@@ -17,14 +17,14 @@ Facts = dict[str, Any]
 _TOLERANCE = {"rtol": 1e-4, "atol": 1e-5}
 # By the kind of part: its prefix in `MjModel`, and its facts' fields there.
 _FIELDS = {
-    "joint": ("jnt", "type axis pos limited range stiffness"),
+    "joint": ("jnt", "type axis pos limited range stiffness actfrclimited actfrcrange"),
     "actuator": (
         "actuator",
         "trntype dyntype gaintype biastype dynprm gainprm biasprm forcelimited forcerange",
     ),
     "tendon": ("tendon", "limited range stiffness damping lengthspring"),
     "body": ("body", "mass pos quat ipos"),
-    "geom": ("geom", "type size friction"),
+    "geom": ("geom", "type size pos friction"),
 }
 _WORDS = {"gainprm": "gain", "biasprm": "bias", "dynprm": "dynamics", "ipos": "centre of mass"}
 
@@ -53,7 +53,10 @@ def model_facts(env: Env) -> Facts:
 def _more_columns(model: mujoco.MjModel, kind: str) -> dict[str, Any]:
     if kind == "joint":
         fields = ("damping", "armature", "frictionloss")
-        return {x: getattr(model, f"dof_{x}")[model.jnt_dofadr] for x in fields}
+        zeros = {"ref": model.qpos0, "springref": model.qpos_spring}
+        return {x: getattr(model, f"dof_{x}")[model.jnt_dofadr] for x in fields} | {
+            name: x[model.jnt_qposadr] for name, x in zeros.items()
+        }
     if kind == "actuator":
         ranges = model.actuator_ctrlrange * model.actuator_ctrllimited[:, None]
         is_on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
