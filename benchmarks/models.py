@@ -23,7 +23,7 @@ from jaxenv.physics.engine import ENGINES, Inputs
 from jaxenv.physics.state import INTEGRATED
 
 FOLDERS = {"mujoco": "mjx/test_data", "dm_control": "suite", "gymnasium": "envs/mujoco/assets"}
-STATES, MOST_SECONDS, TOLERANCE = 32, 1.5, 1e-6
+STATES, MOST_SECONDS, TOLERANCE, ROOM = 32, 1.5, 1e-6, 160
 
 
 def files() -> Iterator[tuple[str, Path]]:
@@ -53,6 +53,8 @@ def largest_error(spec: mujoco.MjSpec, engine: str) -> float:
     option.tolerance, option.ccd_tolerance, option.ccd_iterations = 0, 1e-14, 500
     for geom in spec.geoms:  # else rounding decides whether what lies exactly on a floor touches
         geom.pos[2] -= 1e-5 * (geom.type == mujoco.mjtGeom.mjGEOM_PLANE)
+    if room := spec.numeric("max_contact_points"):  # beyond which mjx ends the episode
+        room.data = [ROOM]
     scene, starts, ends = Scene(spec, {}), [], []
     for data in visits(model := scene.model):
         state = {name: getattr(data, name).copy() for name in INTEGRATED}

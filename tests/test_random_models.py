@@ -21,6 +21,7 @@ from jaxenv.physics.scene import MODEL_PARAMS
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 COUNT = int(os.environ.get("JAXENV_RANDOM_MODELS", 36))
+ONCE_WRONG = (369, 755)  # equally deep contacts; a tendon's limit of force before an actuator's
 STATES, TOLERANCE = 24, 1e-6
 DEEPEST = 0.035  # m; less than any radius, beyond which MuJoCo's general collider only estimates
 SEARCHED = {x for x in KNOWN if x[0] == HFIELD} | {(SPHERE, MESH), (CAPSULE, CYLINDER)}
@@ -58,7 +59,9 @@ def states(model, rng):
         data.xfrc_applied = is_pushed * rng.normal(size=(model.nbody, 6)) * [3, 3, 3, 0.1, 0.1, 0.1]
         mujoco.mj_step(model, data, rng.integers(1, 80))
         mujoco.mj_forward(model, data)
-        is_calm = not data.warning.number.any() and np.abs(data.qvel).max() < 30
+        mujoco.mj_step(model, after := copy.copy(data))
+        is_calm = not after.warning.number.any() and np.abs(data.qvel).max() < 30
+        is_calm &= np.abs(after.qvel).max() < 1000  # a blow-up magnifies rounding
         # MuJoCo takes a constraint on a body whose centre cannot move as rigid, to rounding.
         is_posed = data.efc_D.max(initial=0) < 1e12
         if is_calm and is_posed and (data.contact.dist[is_searched(model, data)] > -DEEPEST).all():
@@ -112,7 +115,7 @@ def differences(seed, engine):
     ("seed", "engine"),
     [
         pytest.param(i, "mjx" if i % 9 == 8 else "simd", marks=[pytest.mark.slow] * (i >= 6))
-        for i in range(COUNT)
+        for i in sorted({*range(COUNT), *ONCE_WRONG})
     ],
 )
 def test_a_random_model_steps_as_in_mujoco_or_is_refused(seed, engine, x64):

@@ -120,10 +120,14 @@ class Forces:
             slopes = _slope(pull, inner.ten_velocity) * self._is_one_chain(_tendon_dofs(nominal))
             matrix -= (inner.ten_J.T * slopes) @ inner.ten_J
         if nominal.nu and not self._flags & _OFF.ACTUATION:
+            unlimited = model.replace(  # a limit decides whether a slope counts, not its size
+                actuator_forcelimited=np.zeros_like(nominal.actuator_forcelimited),
+                tendon_actfrclimited=np.zeros_like(nominal.tendon_actfrclimited),
+            )
 
             def push(speeds: jax.Array) -> jax.Array:
                 moved = data.tree_replace({"_impl.actuator_velocity": speeds})
-                return self.actuation(model, moved).actuator_force
+                return self.actuation(unlimited, moved).actuator_force
 
             counts = ~self._is_saturated(data) & self._is_one_chain(_actuator_dofs(nominal))
             slopes = jnp.where(counts, _slope(push, inner.actuator_velocity), 0)
