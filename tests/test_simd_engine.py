@@ -131,10 +131,18 @@ def test_in_64_bits_a_step_equals_mjxs(name, x64):
         np.testing.assert_allclose(arrays(found)[path], value, 1e-9, 1e-9, err_msg=path)
 
 
+class ConvergedSwimmer(jaxenv.tasks.Swimmer):
+    def scene(self):
+        (spec := super().scene()).option.tolerance = 0
+        return spec
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", one_task_per_model())
 def test_in_64_bits_steps_from_visited_states_equal_mujocos(name, x64):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "simd"))
+    if name.startswith("swimmer"):  # so light that MuJoCo's solver stops 1e-5 short of its answer
+        exact = jaxenv.make(ConvergedSwimmer(links=env.task.links), engine="mujoco")
     (state, _), rng, errors = random_steps(exact, 32, 0), np.random.default_rng(0), []
     steps = [jax.jit(jax.vmap(x.step)) for x in (exact, env)]
     restart, script = jax.jit(jax.vmap(exact.restart)), scripted(exact)

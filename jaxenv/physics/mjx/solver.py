@@ -19,6 +19,7 @@ from jaxenv.physics.mjx.loops import WIDE, Loops, Outer, Rows
 
 _FLAT = 0.01  # the share of its first slope at which a line search ends
 _STILL = 1e-5  # or by which it then moves, where rounding hides the slope
+_FAR = 0.999  # of a bracket
 _MOST_STALLS = 6
 
 
@@ -84,7 +85,9 @@ def solve(model: mjx.Model, data: mjx.Data, blocks: Sequence[Block], loops: Loop
             root = at - first / jnp.where(second > 0, second, 1)
             # XLA may round a slope near zero to either side in its two uses, so `high` can be inf.
             middle = jnp.where(high < jnp.inf, (low + high) / 2, at)
-            root = jnp.where((low <= root) & (root <= high), root, middle)
+            # Dry friction's two sides each point at the other, so the far end is left out.
+            is_inside = (low <= root) & (root <= high) & (jnp.abs(root - at) < _FAR * (high - low))
+            root = jnp.where(is_inside, root, middle)
             is_done = ~(jnp.abs(first) > _FLAT * gain) | (jnp.abs(root - at) <= _STILL * at)
             return _Bracket(root, low, high, is_done)
 
