@@ -86,6 +86,7 @@ class Cabinet(Grasping):
         eye, target = (0.05, -1.45, z + 0.5), (0.45, 0, 0.7 * z)
         build.add_camera(spec.worldbody, "side", eye=eye, target=target)
         build.tune_mjx(spec, contacts=16)
+        spec.option.tolerance = 1e-14  # or MuJoCo stops short where a grip works on dry friction
         return spec
 
     def readings(self) -> dict[str, Reading]:
