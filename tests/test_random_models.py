@@ -21,8 +21,9 @@ from jaxenv.physics.scene import MODEL_PARAMS
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 COUNT = int(os.environ.get("JAXENV_RANDOM_MODELS", 36))
-# Equally deep contacts; a tendon's limit of force before an actuator's; dry friction that flips.
-ONCE_WRONG = (369, 755, 941)
+# Equally deep contacts; a tendon's limit of force before an actuator's; dry friction that flips;
+# two sensors on one tendon; a weld that holds nothing.
+ONCE_WRONG = (369, 755, 941, 1473, 1484)
 STATES, TOLERANCE = 24, 1e-6
 DEEPEST = 0.035  # m; less than any radius, beyond which MuJoCo's general collider only estimates
 SEARCHED = {x for x in KNOWN if x[0] == HFIELD} | {(SPHERE, MESH), (CAPSULE, CYLINDER)}

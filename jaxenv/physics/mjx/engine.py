@@ -141,6 +141,7 @@ class MjxEngine(MjxReader):
                 pulls = tendon_loads(model, held, nominal.forces.along_tendons(model, held))
                 held = held.replace(xfrc_applied=held.xfrc_applied + pulls)
             both = [Loaded(*x) for x in zip(groups, found, loads, strict=True)]
-            return nominal.contact_sensors.of_forces(model, mjx.camlight(model, held), both)
+            values = nominal.contact_sensors.of_forces(model, mjx.camlight(model, held), both)
+            return nominal.forces.with_tendon_sensors(data, values)
 
         return data.replace(sensordata=loops.when(is_read, read, data.sensordata))

@@ -101,6 +101,16 @@ class Forces:
         driven = _drives(self._nominal, "tendon") * model.actuator_gear[:, 0] @ data.actuator_force
         return tendon_force(self._linear(model, data), data) + driven
 
+    def with_tendon_sensors(self, data: mjx.Data, values: jax.Array) -> jax.Array:
+        """`values` (nsensordata,) with tendons' actuator forces, which MJX counts once a sensor."""
+        nominal = self._nominal
+        ids = np.flatnonzero(nominal.sensor_type == mujoco.mjtSensor.mjSENS_TENDONACTFRC)
+        if not ids.size or self._flags & _OFF.SENSOR:
+            return values
+        forces = _drives(nominal, "tendon")[nominal.sensor_objid[ids]] * 1.0 @ data.actuator_force
+        cutoff = np.where(nominal.sensor_cutoff[ids] > 0, nominal.sensor_cutoff[ids], np.inf)
+        return values.at[nominal.sensor_adr[ids]].set(jnp.clip(forces, -cutoff, cutoff))
+
     def dof_damping(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
         """(nv,) by how much each damper's force falls as its velocity rises."""
         if self._flags & _OFF.DAMPER:

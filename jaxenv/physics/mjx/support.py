@@ -211,6 +211,10 @@ def _sensors(model: mujoco.MjModel) -> Remarks:
         _SENSOR.mjSENS_RANGEFINDER, has_size, "with a sensorsize", "Give the camera fovy"
     )
 
+    for kind in (_SENSOR.mjSENS_FORCE, _SENSOR.mjSENS_TORQUE):
+        what = "beside a weld or connect of bodies that no joint parts"
+        yield from each(kind, _has_idle_equality(model), what, "Remove that equality")
+
     geoms = pairs.geom_pairs(model)[:, :2]
     is_watched, (data, reduce) = pairs.watched(model, geoms) != 0, model.sensor_intprm[:, :2].T
     most = np.array([most_contacts(tuple(x)) for x in model.geom_type[geoms].tolist()]) @ is_watched
@@ -223,6 +227,20 @@ def _sensors(model: mujoco.MjModel) -> Remarks:
     )
     is_watching = is_watched[(first == second).all(axis=1)].any(axis=0)
     yield from each(contact, is_watching, "for geoms that no joint parts", "Name other geoms")
+
+
+def _has_idle_equality(model: mujoco.MjModel) -> bool:
+    """MuJoCo leaves one out, and here its force would have no bound."""
+    kinds = [mujoco.mjtEq.mjEQ_CONNECT.value, mujoco.mjtEq.mjEQ_WELD.value]
+    for i in np.flatnonzero(np.isin(model.eq_type, kinds) & model.eq_active0):
+        ends = np.array([model.eq_obj1id[i], model.eq_obj2id[i]])
+        is_by_site = model.eq_objtype[i] == mujoco.mjtObj.mjOBJ_SITE
+        moves = subtrees(model)[model.dof_bodyid][
+            :, model.site_bodyid[ends] if is_by_site else ends
+        ]
+        if (moves[:, 0] == moves[:, 1]).all():
+            return True
+    return False
 
 
 def _collisions(model: mujoco.MjModel, geom_pairs: np.ndarray) -> Remarks:
