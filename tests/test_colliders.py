@@ -121,7 +121,8 @@ def resting(model, rng, tilt):
     return [*place, middle - rng.uniform(0, 0.005), *turn]
 
 
-@pytest.mark.parametrize("loops", [ROLLED, pytest.param(WIDE, marks=pytest.mark.slow)], ids=type)
+@pytest.mark.parametrize("loops", [ROLLED, WIDE], ids=type)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "height", "tilt", "margin", "share"),
     [

@@ -67,7 +67,7 @@ def test_timing_matches(pair):
     assert pair.env.episode_length == pytest.approx(pair.oracle.env._step_limit)
 
 
-@pytest.mark.parametrize("engine", ["mujoco", "simd"])
+@pytest.mark.parametrize("engine", ["mujoco", pytest.param("simd", marks=pytest.mark.slow)])
 def test_trajectories_match(pair, engine, x64, monkeypatch):
     """From starts, and from later in episodes, when the bodies have fallen on the floor."""
     oracle, rng, starts = pair.oracle, np.random.default_rng(0), []

@@ -185,6 +185,7 @@ def test_the_seed_decides_the_weights(run, env):
     assert again.folder != other.folder
 
 
+@pytest.mark.slow
 def test_a_run_remembers_its_transforms(env):
     seen = jaxenv.with_pixels(env, width=8, height=6, camera=jaxenv.Camera(eye=(0, -3, 1)))
     stacked = jaxenv.stack_observations(seen, 2)

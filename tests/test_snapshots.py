@@ -48,6 +48,7 @@ def go2():
 
 
 @pytest.mark.parametrize("name", {type(registered(x)): x for x in jaxenv.list_tasks()}.values())
+@pytest.mark.slow
 def test_every_class_of_task_continues_bit_for_bit_through_a_reset(name):
     env = jaxenv.autoreset(jaxenv.make(name, episode_length=4))
     state = advance(env, env.reset(KEY), 2)
