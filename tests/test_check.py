@@ -24,7 +24,7 @@ WHEEL = '<worldbody><body><joint/><geom size="1" contype="0" conaffinity="0"/></
 FATAL = {
     '<option integrator="implicit"/>': "no integrator implicit. Choose euler or rk4 or implicit",
     '<option solver="PGS"/>': "no solver pgs",
-    '<option><flag fwdinv="enable"/></option>': "no flag fwdinv",
+    '<option><flag override="enable"/></option>': "no flag override",
     bodies(CAN, CRATE): "cannot collide a cylinder with a box (can, crate)",
     MESH + bodies(CRATE, 'type="mesh" mesh="ball"'): "cannot collide a box with a mesh",
     '<sensor><e_kinetic name="heat"/></sensor>': "no sensor of type e_kinetic (heat)",

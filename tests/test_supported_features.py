@@ -226,7 +226,7 @@ def test_the_rest_is_refused_by_name_and_runs_on_mujoco(words):
 
 def test_a_field_that_is_not_listed_is_refused_unless_it_has_its_default(monkeypatch):
     monkeypatch.setitem(features.FIELDS, "body", features.FIELDS["body"] - {"gravcomp"})
-    monkeypatch.setattr(support, "_defaults", support._defaults.__wrapped__)
+    monkeypatch.setattr(support, "unlisted_fields", support.unlisted_fields.__wrapped__)
     scenes = scene_of(arm()), scene_of(arm(body='gravcomp="1"'))
     plain, changed = (support.obstacles(x.spec, x.model, "mjx") for x in scenes)
     assert plain == []
