@@ -21,7 +21,7 @@ import numpy as np
 from common import machine, scanned_steps, time_in_turns
 
 import jaxenv
-from jaxenv.files import replace_text
+from jaxenv._util.files import replace_text
 
 Figures = dict[str, float]
 

@@ -10,9 +10,9 @@ import time
 import jax
 import numpy as np
 from common import machine, scanned_steps, time_in_turns
+from registry import one_task_per_model
 
 import jaxenv
-from jaxenv.testing.bench import one_task_per_model
 
 ENVS, STEPS, WARM_UP_STEPS, COMPARED_STEPS = 256, 20, 100, 5
 

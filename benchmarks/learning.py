@@ -17,10 +17,10 @@ import numpy as np
 from common import machine
 
 import jaxenv
-from jaxenv.files import replace_text, write_file
-from jaxenv.learn.log import read_rows
+from jaxenv._util.files import replace_text, write_file
 from jaxenv.render.plots import plot_series
 from jaxenv.tasks import CONTROL_SUITE
+from jaxenv.training.log import read_rows
 
 ALGORITHMS = {"ppo": jaxenv.PPO, "grpo": jaxenv.GRPO, "sac": jaxenv.SAC}
 # Where a step is cheap, PPO's many steps win; elsewhere SAC gets more from the few.

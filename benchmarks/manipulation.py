@@ -10,10 +10,10 @@ from pathlib import Path
 import jax
 import numpy as np
 from common import effort, machine
+from trials import Player, Trial, deepest_overlap
 
 import jaxenv
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
-from jaxenv.testing.trials import Player, Trial, deepest_overlap
 
 RANDOM_STEPS = 100_000
 PLANNED_EPISODES = 16

@@ -9,9 +9,9 @@ import functools
 import jax
 import numpy as np
 from common import machine, scanned_steps, time_in_turns
+from registry import one_task_per_model
 
 import jaxenv
-from jaxenv.testing.bench import one_task_per_model
 
 
 def measure(task: str, engine: str, envs: int, steps: int, rounds: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from jaxenv.files import replace_text, write_file
+from jaxenv._util.files import replace_text, write_file
 
 Row = dict[str, Any]
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxenv import Task
-from jaxenv.files import replace_text
+from jaxenv._util.files import replace_text
 
 ROOT = Path(__file__).parent.parent
 MODULES = (

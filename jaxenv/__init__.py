@@ -4,43 +4,42 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxenv import robots, sim2real, tasks
+from jaxenv._util.tree import Struct
+from jaxenv._util.version import __version__ as __version__
 from jaxenv.core.env import Env
 from jaxenv.core.marker import Marker
 from jaxenv.core.registry import list_tasks, make
 from jaxenv.core.state import State
 from jaxenv.core.task import Interface, Task, Term
-from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
+from jaxenv.recording.episode import Episode
+from jaxenv.recording.record import record
+from jaxenv.recording.recorder import Recorder
+from jaxenv.recording.recording import Recording
+from jaxenv.recording.trace import with_recording
 from jaxenv.render.camera import Camera
+from jaxenv.rollouts.chunk import step_chunk
+from jaxenv.rollouts.evaluate import Scores, evaluate
+from jaxenv.rollouts.policy import random_policy
+from jaxenv.rollouts.rollout import Transitions, rollout
 from jaxenv.storage.offload import offload, onload
 from jaxenv.storage.snapshot import load_state, save_state
 from jaxenv.transforms.autoreset import autoreset
-from jaxenv.transforms.chunk import step_chunk
-from jaxenv.transforms.episode import Episode
-from jaxenv.transforms.evaluate import Scores, evaluate
 from jaxenv.transforms.pixels import draw, with_pixels
-from jaxenv.transforms.policy import random_policy
-from jaxenv.transforms.record import record
-from jaxenv.transforms.recorder import Recorder
-from jaxenv.transforms.recording import Recording
 from jaxenv.transforms.repeat import repeat_action
-from jaxenv.transforms.rollout import Transitions, rollout
 from jaxenv.transforms.stack import stack_observations
-from jaxenv.transforms.trace import with_recording
 
 if TYPE_CHECKING:
     from jaxenv import testing
-    from jaxenv.learn.exporting import export
-    from jaxenv.learn.grpo import GRPO
-    from jaxenv.learn.ppo import PPO
-    from jaxenv.learn.pretrained import list_pretrained, load_pretrained
-    from jaxenv.learn.run import Run, load_run
-    from jaxenv.learn.sac import SAC
-    from jaxenv.learn.train import resume, train
-    from jaxenv.learn.videos import Videos
-
-__version__ = "0.1.0"
+    from jaxenv.algorithms.grpo import GRPO
+    from jaxenv.algorithms.ppo import PPO
+    from jaxenv.algorithms.sac import SAC
+    from jaxenv.exporting.export import export
+    from jaxenv.training.pretrained import list_pretrained, load_pretrained
+    from jaxenv.training.run import Run, load_run
+    from jaxenv.training.train import resume, train
+    from jaxenv.training.videos import Videos
 
 __all__ = [
     "GRPO",
@@ -93,26 +92,29 @@ __all__ = [
     "with_recording",
 ]
 
+# So that a program that only steps envs does not wait for Flax's layers and optax.
 _LOADED_ON_USE = {
-    "GRPO": "grpo",
-    "PPO": "ppo",
-    "SAC": "sac",
-    "Run": "run",
-    "Videos": "videos",
-    "export": "exporting",
-    "list_pretrained": "pretrained",
-    "load_pretrained": "pretrained",
-    "load_run": "run",
-    "resume": "train",
-    "train": "train",
+    "Algorithm": "algorithms.base",
+    "Distill": "algorithms.distill",
+    "GRPO": "algorithms.grpo",
+    "PPO": "algorithms.ppo",
+    "SAC": "algorithms.sac",
+    "Run": "training.run",
+    "Videos": "training.videos",
+    "export": "exporting.export",
+    "list_pretrained": "training.pretrained",
+    "load_pretrained": "training.pretrained",
+    "load_run": "training.run",
+    "resume": "training.train",
+    "train": "training.train",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return importlib.import_module("jaxenv.testing")
+    if name in ("algorithms", "testing"):
+        return importlib.import_module(f"jaxenv.{name}")
     if name in _LOADED_ON_USE:
-        return getattr(importlib.import_module(f"jaxenv.learn.{_LOADED_ON_USE[name]}"), name)
+        return getattr(importlib.import_module(f"jaxenv.{_LOADED_ON_USE[name]}"), name)
     raise AttributeError(f"module 'jaxenv' has no attribute {name!r}")
 
 

@@ -6,7 +6,7 @@ python notebooks/tidy.py
 import json
 from pathlib import Path
 
-from jaxenv.files import replace_text
+from jaxenv._util.files import replace_text
 
 FOLDER = Path(__file__).parent
 

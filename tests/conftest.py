@@ -37,7 +37,7 @@ def quick_compiles(request):
 @pytest.fixture
 def no_curves(monkeypatch):
     """For short runs, whose plot takes as long as their learning."""
-    monkeypatch.setattr("jaxenv.learn.log.Log.plot", lambda self: None)
+    monkeypatch.setattr("jaxenv.training.log.Log.plot", lambda self: None)
 
 
 @pytest.fixture(autouse=True)

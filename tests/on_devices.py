@@ -10,8 +10,8 @@ import pytest
 from toys import KEY, QUIET, TINY, Puck, assert_same, batch_reset, decode, idle, small
 
 import jaxenv
-from jaxenv.learn import algorithms
-from jaxenv.learn.plan import Plan
+from jaxenv.training import update
+from jaxenv.training.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 on_mujoco = pytest.mark.parametrize("engine", ["mujoco"])
@@ -82,11 +82,9 @@ def test_a_full_batch_update_is_that_of_one_device(engine):
     env, results = jaxenv.make(Homing()), []
     for devices in (1, 4):
         plan = Plan(env, small("ppo", minibatches=1, epochs=2), devices=devices)
-        learner = algorithms.start(plan.algorithm, env, KEY, mesh=plan.mesh)
+        learner = update.start(plan.algorithm, env, KEY, mesh=plan.mesh)
         for _ in range(2):
-            learner, *told = algorithms.update(
-                plan.algorithm, env, learner, np.float32(0), plan.mesh
-            )
+            learner, *told = update.update(plan.algorithm, env, learner, np.float32(0), plan.mesh)
         results.append((learner, told))
     assert_same(*results, atol=2e-4)
 
@@ -95,11 +93,9 @@ def test_a_full_batch_update_is_that_of_one_device(engine):
 def test_replicas_stay_equal_and_learn(name, engine):
     env = jaxenv.make(Homing(), engine=engine)
     plan = Plan(env, small(name), devices=4)
-    learner = algorithms.start(plan.algorithm, env, KEY, mesh=plan.mesh)
+    learner = update.start(plan.algorithm, env, KEY, mesh=plan.mesh)
     for _ in range(25):
-        learner, report, _ = algorithms.update(
-            plan.algorithm, env, learner, np.float32(0), plan.mesh
-        )
+        learner, report, _ = update.update(plan.algorithm, env, learner, np.float32(0), plan.mesh)
     for leaf in jax.tree.leaves((learner.agent, learner.trainer, report)):
         first, *others = _shards(leaf)
         assert len(others) == 3

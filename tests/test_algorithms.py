@@ -9,11 +9,12 @@ import scipy.stats
 from toys import KEY, QUIET, Puck, assert_same, batch_reset, small
 
 import jaxenv
-from jaxenv.learn import algorithms, grpo, ppo, presets
-from jaxenv.learn.experience import Envs, collect
-from jaxenv.learn.networks import Moments, _patches
-from jaxenv.learn.replay import Replay, Step
-from jaxenv.transforms.capacity import nbytes
+from jaxenv.algorithms import grpo, ppo, presets
+from jaxenv.algorithms.experience import Envs, collect
+from jaxenv.algorithms.networks import RunningMeanStd, _patches
+from jaxenv.algorithms.replay import Replay, Step
+from jaxenv.parallel.capacity import nbytes
+from jaxenv.training import update
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -162,8 +163,8 @@ def test_dense_layers_on_patches_are_convolutions():
 
 def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
     env = jaxenv.make("go2-joystick", episode_length=4, command_duration=(0.03, 0.05))
-    settings = algorithms.resolve(small("grpo", num_envs=6, group_size=3, unroll=4), env)[0]
-    learner = algorithms.start(settings, env, KEY)
+    settings = update.resolve(small("grpo", num_envs=6, group_size=3, unroll=4), env)[0]
+    learner = update.start(settings, env, KEY)
     start = grpo.new_groups(env, learner.experience.state, 3)
     envs, rollout = jax.jit(collect, static_argnums=4)(
         env, learner.agent.policy, Envs.of(start), KEY, 4
@@ -179,10 +180,10 @@ def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
 
 def test_each_grpo_update_draws_new_groups_and_keeps_persistent_data():
     env = jaxenv.make(Guess(mass=1e12))  # so that an episode ends where it began
-    settings = algorithms.resolve(small("grpo"), env)[0]
-    learner, starts = algorithms.start(settings, env, KEY), []
+    settings = update.resolve(small("grpo"), env)[0]
+    learner, starts = update.start(settings, env, KEY), []
     for _ in range(3):
-        learner = algorithms.update(settings, env, learner, np.float32(0))[0]
+        learner = update.update(settings, env, learner, np.float32(0))[0]
         starts.append(np.array(learner.experience.state.physics.qpos).reshape(8, 8))
     assert (np.ptp(starts, axis=-1) == 0).all()
     assert len(np.unique(starts)) == 3 * 8
@@ -254,7 +255,7 @@ def test_replay_gives_n_step_returns_of_the_newest_rows(chunks):
 
 def test_sacs_action_density_integrates_to_one():
     env = jaxenv.make(Puck())
-    policy = algorithms.create_agent(algorithms.resolve(small("sac"), env)[0], env, KEY).policy
+    policy = update.create_agent(update.resolve(small("sac"), env)[0], env, KEY).policy
     actions, log_probs = policy.sample({"policy": jnp.zeros((20_000, 3))}, KEY)
     order = np.argsort(actions[:, 0])
     area = scipy.integrate.trapezoid(np.exp(log_probs)[order], actions[order, 0])
@@ -262,10 +263,13 @@ def test_sacs_action_density_integrates_to_one():
 
 
 def test_running_moments_equal_those_of_the_chosen_samples():
-    samples, moments = np.random.default_rng(0).normal(50, [1, 9], (100, 2)), Moments.unit((2,))
+    samples, moments = (
+        np.random.default_rng(0).normal(50, [1, 9], (100, 2)),
+        RunningMeanStd.unit((2,)),
+    )
     is_chosen = np.arange(100) % 3 > 0
     for rows in np.split(np.arange(100), [3, 40, 41]):
-        moments = moments.including(jnp.asarray(samples[rows]), where=is_chosen[rows])
+        moments = moments.update(jnp.asarray(samples[rows]), where=is_chosen[rows])
     chosen = samples[is_chosen]
     assert_same((moments.mean, moments.variance), (chosen.mean(0), chosen.var(0)), atol=1e-3)
 
@@ -275,8 +279,8 @@ def test_running_moments_equal_those_of_the_chosen_samples():
 def test_every_task_has_a_valid_preset(name, platform, monkeypatch):
     monkeypatch.setattr(presets, "default_platform", lambda: platform)
     for env in map(jaxenv.make, jaxenv.list_tasks()):
-        settings, steps = algorithms.resolve(algorithms.from_table({"name": name}), env)
-        assert steps > 10 * algorithms.steps_per_update(settings, env)
+        settings, steps = update.resolve(update.from_table({"name": name}), env)
+        assert steps > 10 * update.steps_per_update(settings, env)
         assert (settings.num_envs >= (128 if name == "sac" else 1024)) == (platform == "gpu")
 
 
@@ -288,18 +292,16 @@ def test_an_accelerator_takes_no_fewer_gradient_steps(name, given, steps, monkey
     env, counts = jaxenv.make("go2-joystick", engine="mujoco"), []
     for platform in ("cpu", "gpu"):
         monkeypatch.setattr(presets, "default_platform", lambda platform=platform: platform)
-        settings, total = algorithms.resolve(
-            algorithms.from_table({"name": name} | given), env, steps
-        )
+        settings, total = update.resolve(update.from_table({"name": name} | given), env, steps)
         each = settings.epochs * settings.minibatches if name == "ppo" else settings.gradient_steps
-        counts.append(each * total / algorithms.steps_per_update(settings, env))
+        counts.append(each * total / update.steps_per_update(settings, env))
     assert counts[1] >= counts[0]
 
 
 def test_sacs_buffer_on_an_accelerator_leaves_room_on_a_small_host(monkeypatch):
     monkeypatch.setattr(presets, "default_platform", lambda: "gpu")
     env = jaxenv.make("g1-track", engine="mujoco")  # which has the largest observations
-    learner = jax.eval_shape(algorithms.start, algorithms.resolve(jaxenv.SAC(), env)[0], env, KEY)
+    learner = jax.eval_shape(update.start, update.resolve(jaxenv.SAC(), env)[0], env, KEY)
     assert nbytes(learner) < 3 * 2**30
 
 

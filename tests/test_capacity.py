@@ -13,7 +13,7 @@ from toys import KEY, Puck, idle, small
 
 import jaxenv
 from jaxenv.cli import main
-from jaxenv.transforms import capacity
+from jaxenv.parallel import capacity
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -87,7 +87,7 @@ def test_a_rollout_inside_a_program_may_drop_what_would_not_fit(monkeypatch):
 GROWTH = """
 import re, sys, jax, jaxenv
 from pathlib import Path
-jaxenv.transforms.capacity._host_bytes = lambda: 2**30
+jaxenv.parallel.capacity._host_bytes = lambda: 2**30
 env = jaxenv.autoreset(jaxenv.make("cheetah-run", engine=sys.argv[1]))
 
 def peak_after(count):

@@ -9,8 +9,8 @@ from toys import assert_same, decode
 
 import jaxenv
 from jaxenv.cli import main
-from jaxenv.learn import env_config, run_config
-from jaxenv.learn.plan import Plan
+from jaxenv.training import env_config, run_config
+from jaxenv.training.plan import Plan
 
 EXAMPLES = Path(__file__).parent.parent / "docs" / "examples"
 TEXTS = {

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
+from registry import one_task_per_model
 
 import jaxenv
-from jaxenv.testing.bench import one_task_per_model
 
 ROOT = Path(__file__).parent.parent
 MAKER = runpy.run_path(str(ROOT / "docs" / "make_tasks.py"))

@@ -12,10 +12,10 @@ import pytest
 from toys import KEY, Puck, assert_same, batch_reset
 
 import jaxenv
-from jaxenv.physics import simulator
 from jaxenv.physics.mjx.constants import MassConstants
 from jaxenv.physics.mjx.kinematics import Kinematics
 from jaxenv.physics.mjx.loops import ROLLED, WIDE
+from jaxenv.physics.mujoco import simulator
 from jaxenv.physics.scene import MODEL_PARAMS
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -15,11 +15,12 @@ import pytest
 from toys import KEY, Puck, small
 
 import jaxenv
+from jaxenv.algorithms.networks import update_normalizers
 from jaxenv.cli import main
-from jaxenv.learn import algorithms, env_config, onnx_graph
-from jaxenv.learn.networks import having_seen
+from jaxenv.exporting import onnx_graph
 from jaxenv.robots import GO2
 from jaxenv.robots.scene import build_scene
+from jaxenv.training import env_config, update
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -29,14 +30,14 @@ STORED = Path(__file__).parent / "data" / "export-v1"
 
 def untrained(env, name="ppo"):
     """A run whose weights are random, and large enough for its actions to vary and to clip."""
-    settings = algorithms.resolve(small(name, hidden=(16, 8)), env)[0]
-    rng, policy = np.random.default_rng(0), algorithms.create_agent(settings, env, KEY).policy
+    settings = update.resolve(small(name, hidden=(16, 8)), env)[0]
+    rng, policy = np.random.default_rng(0), update.create_agent(settings, env, KEY).policy
     policy = jax.tree.map(
         lambda x: x + np.float32(rng.normal(0, 0.2, x.shape)) * x.ndim / 2, policy
     )
     seen = jaxenv.rollout(env, jaxenv.random_policy(env), KEY, num_envs=8, num_steps=8)[1].obs
     return jaxenv.Run(
-        Path(), env, having_seen(policy, seen), None, 0, env_config.describe(env)
+        Path(), env, update_normalizers(policy, seen), None, 0, env_config.describe(env)
     ), seen
 
 

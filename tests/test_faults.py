@@ -9,7 +9,7 @@ import pytest
 from toys import KEY, QUIET, Puck, assert_same, small
 
 import jaxenv
-from jaxenv.learn import algorithms, checkpoints, faults
+from jaxenv.training import checkpoints, divergence, update
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -31,12 +31,13 @@ class Fragile(Puck):
 
 
 @pytest.mark.parametrize(
-    ("field", "culprit"), [("term", "the reward term 'root'"), ("entry", "the observation 'extra'")]
+    ("field", "diagnose"),
+    [("term", "the reward term 'root'"), ("entry", "the observation 'extra'")],
 )
-def test_lasting_trouble_stops_the_run_names_its_cause_and_keeps_the_checkpoint(field, culprit):
+def test_lasting_trouble_stops_the_run_names_its_cause_and_keeps_the_checkpoint(field, diagnose):
     env, options = jaxenv.make(Fragile()), QUIET | {"checkpoint_every_steps": 512}
     schedules = {field: [(1024, 1), (1025, -1)]}
-    with pytest.raises(FloatingPointError, match=rf"1e10: {culprit}\..*step 1,536 is kept"):
+    with pytest.raises(FloatingPointError, match=rf"1e10: {diagnose}\..*step 1,536 is kept"):
         jaxenv.train(env, SMALL, total_steps=10**5, out="run", schedules=schedules, **options)
     kept = jaxenv.load_run("run", env=env, checkpoint="latest")
     assert_same(kept.policy, jaxenv.train(env, SMALL, total_steps=1536, **options).policy)
@@ -56,8 +57,8 @@ def test_lasting_trouble_stops_the_run_names_its_cause_and_keeps_the_checkpoint(
 )
 def test_only_skips_without_a_recovery_between_them_stop_a_run(updates, last):
     """An update is skipped (x), or kept with (e) or without (.) an episode's end."""
-    watch = faults.Watch()
-    reports = [algorithms.Report({"ended": x != "."}, {}, {}, True, x == "x") for x in updates]
+    watch = divergence.DivergenceMonitor()
+    reports = [update.Report({"ended": x != "."}, {}, {}, True, x == "x") for x in updates]
     stops = (i for i, x in enumerate(reports) if watch.gives_up(x, i == len(updates) - 1))
     assert next(stops, None) == last
 
@@ -84,10 +85,10 @@ def test_passing_trouble_is_skipped_counted_and_shown(capsys):
 @pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
 def test_an_update_that_is_not_finite_changes_no_weight_and_is_named(name):
     env = jaxenv.make(Puck(lifetimes=(3, 6), speed=1.0))
-    settings = algorithms.resolve(small(name, learning_rate=1e38), env)[0]
-    learner = algorithms.start(settings, env, KEY)
+    settings = update.resolve(small(name, learning_rate=1e38), env)[0]
+    learner = update.start(settings, env, KEY)
     before = jax.tree.map(np.array, (learner.agent, learner.trainer))
-    learner, report, _ = algorithms.update(settings, env, learner, np.float32(0))
+    learner, report, _ = update.update(settings, env, learner, np.float32(0))
     assert report.is_skipped
     assert_same((learner.agent, learner.trainer), before)
     with pytest.raises(FloatingPointError, match=r"Not finite: .*policy_loss.*learning rate"):

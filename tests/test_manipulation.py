@@ -3,13 +3,13 @@
 import jax
 import numpy as np
 import pytest
+from trials import Player, deepest_overlap
 
 import jaxenv
 from jaxenv.tasks import Bounce, Stewart
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
 from jaxenv.tasks.manipulation.grasping import Grasping
 from jaxenv.tasks.manipulation.scripted import scripted_policy
-from jaxenv.testing.trials import Player, deepest_overlap
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxenv
-from jaxenv.learn.presets import preset
+from jaxenv.algorithms.presets import preset
 from jaxenv.robots import Leg, from_mjcf
 
 EXAMPLE = Path(__file__).parent.parent / "docs" / "examples" / "barkour.py"

@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from registry import one_task_per_model
 from toys import KEY, batch_reset, scripted, small
 
 import jaxenv
-from jaxenv.learn import algorithms
-from jaxenv.learn.plan import Plan
 from jaxenv.physics.mjx.derivatives import reversible
 from jaxenv.tasks import Reorient
 from jaxenv.tasks.locomotion.legged import Legged
-from jaxenv.testing.bench import one_task_per_model
+from jaxenv.training import update
+from jaxenv.training.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -52,7 +52,7 @@ def test_the_other_tasks_lower_for_accelerators(name):
 @pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
 def test_an_update_lowers_for_accelerators_and_leaves_its_networks_fast(name):
     plan = Plan(jaxenv.make("cartpole-swingup", engine="mjx"), small(name))
-    traced = algorithms.update.trace(plan.algorithm, plan.env, plan.blank_learner(), np.float32(0))
+    traced = update.update.trace(plan.algorithm, plan.env, plan.blank_learner(), np.float32(0))
     assert _precisions(_for_accelerators(traced)) == {"HIGHEST", "reduced"}
 
 

@@ -8,9 +8,9 @@ import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
 import jaxenv
-from jaxenv.motion import files
 from jaxenv.robots import G1
 from jaxenv.robots.scene import build_scene
+from jaxenv.tasks.locomotion.motion import files
 
 MODEL = build_scene(G1, 0.005).compile()
 TIMES = np.arange(13) / 30

@@ -15,10 +15,10 @@ import pytest
 from toys import KEY, QUIET, assert_same
 
 import jaxenv
-from jaxenv import files
+from jaxenv._util import files
 from jaxenv.cli import main
-from jaxenv.learn import loop
 from jaxenv.robots import G1
+from jaxenv.training import loop
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -197,7 +197,7 @@ def test_a_video_that_cannot_be_made_is_refused_before_training():
 
 TERMINATED = """
 import os, pathlib, signal, time
-from jaxenv.files import write_file
+from jaxenv._util.files import write_file
 
 def write(path):
     path.write_text("half")

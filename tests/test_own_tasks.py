@@ -10,7 +10,7 @@ from toys import QUIET, Puck, decode, small
 
 import jaxenv
 from jaxenv.cli import main
-from jaxenv.learn import env_config
+from jaxenv.training import env_config
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -8,7 +8,7 @@ from toys import KEY, decode
 
 import jaxenv
 from jaxenv.cli import main
-from jaxenv.learn import env_config, pretrained
+from jaxenv.training import env_config, pretrained
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -12,8 +12,8 @@ import pytest
 from toys import KEY, TINY, Puck, assert_same, batch_reset, decode, idle, puck_x
 
 import jaxenv
-from jaxenv.render import film
-from jaxenv.render.painter import Painter
+from jaxenv.render import video_writer
+from jaxenv.render.renderer import Renderer
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +196,7 @@ def test_a_recorder_saves_what_it_holds_when_the_block_fails(error):
 @pytest.mark.parametrize("presses", [1, 2])
 def test_ctrl_c_while_encoding_loses_nothing(presses, monkeypatch, tmp_path):
     env = jaxenv.autoreset(jaxenv.make(Puck(lifetimes=(3, 3))))
-    trace, paint, calls = scan(env, batch_reset(env, 1), 7)[1], Painter.__call__, []
+    trace, paint, calls = scan(env, batch_reset(env, 1), 7)[1], Renderer.__call__, []
 
     def interrupted(*arguments):
         calls.append(None)
@@ -204,7 +204,7 @@ def test_ctrl_c_while_encoding_loses_nothing(presses, monkeypatch, tmp_path):
             os.kill(os.getpid(), signal.SIGINT)
         return paint(*arguments)
 
-    monkeypatch.setattr(Painter, "__call__", interrupted)
+    monkeypatch.setattr(Renderer, "__call__", interrupted)
     with pytest.raises(KeyboardInterrupt), jaxenv.Recorder(env, ".", **TINY) as recorder:
         recorder.add(trace)
     assert [len(decode(path)[0]) for path in sorted(tmp_path.iterdir())] == [4, 4, 2]
@@ -213,16 +213,16 @@ def test_ctrl_c_while_encoding_loses_nothing(presses, monkeypatch, tmp_path):
 def test_a_terminals_ctrl_c_during_the_last_saves_loses_nothing(tmp_path):
     script = f"""
 import os, signal, time, jax, jax.numpy as jnp, jaxenv
-from jaxenv.render.painter import Painter
+from jaxenv.render.renderer import Renderer
 signal.signal(signal.SIGINT, signal.default_int_handler)
-paint, calls = Painter.__call__, []
+paint, calls = Renderer.__call__, []
 def interrupted(*arguments):
     calls.append(None)
     if len(calls) == 3:
         os.killpg(0, signal.SIGINT)  # this process and its ffmpeg, in their own session
         time.sleep(0.5)
     return paint(*arguments)
-Painter.__call__ = interrupted
+Renderer.__call__ = interrupted
 env = jaxenv.make("cartpole-balance")
 state = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), 2))
 with jaxenv.Recorder(env, ".", frame_stride=1, **{TINY}) as recorder:
@@ -240,7 +240,7 @@ with jaxenv.Recorder(env, ".", frame_stride=1, **{TINY}) as recorder:
 def test_an_episode_that_cannot_be_saved_does_not_block_the_others(env, monkeypatch):
     trace = scan(env, batch_reset(env, 3), 16)[1]
     lengths = [episode.length for episode in jaxenv.Recording(env, trace).episodes()]
-    monkeypatch.setattr(film, "MOST_BYTES_IN_MEMORY", 4 * 96 * 48 * max(lengths))
+    monkeypatch.setattr(video_writer, "MOST_BYTES_IN_MEMORY", 4 * 96 * 48 * max(lengths))
     recorder = jaxenv.Recorder(env, ".", format="gif", **TINY)
     with pytest.raises(ValueError, match="the limit is"), recorder:
         recorder.add(trace)

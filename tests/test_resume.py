@@ -93,8 +93,8 @@ def test_sigterm_saves_a_checkpoint_and_then_ends_the_process():
 
 TERMINATED_WHILE_FILMING = """
 import os, signal, time, jaxenv
-from jaxenv.render.painter import Painter
-paint, calls = Painter.__call__, []
+from jaxenv.render.renderer import Renderer
+paint, calls = Renderer.__call__, []
 
 def terminate(*arguments):
     calls.append(None)
@@ -104,7 +104,7 @@ def terminate(*arguments):
         time.sleep(0.5)
     return paint(*arguments)
 
-Painter.__call__ = terminate
+Renderer.__call__ = terminate
 jaxenv.resume("run")
 """
 
@@ -148,7 +148,7 @@ def test_a_stop_at_any_change_of_a_name_leaves_a_run_that_resumes(monkeypatch):
             return original(path, target)
 
         monkeypatch.setattr(Path, method, copy_first)
-    monkeypatch.setattr("jaxenv.learn.log.Log.plot", lambda self: None)
+    monkeypatch.setattr("jaxenv.training.log.Log.plot", lambda self: None)
     train("ppo", 3, "whole", **options)
     for method in ("rename", "replace"):
         monkeypatch.setattr(Path, method, lambda path, target: os.replace(path, target))  # noqa: PTH105

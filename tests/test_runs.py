@@ -14,8 +14,9 @@ from tensorboard.util.tensor_util import make_ndarray
 from toys import KEY, QUIET, TINY, Puck, assert_same, decode, puck_x, small
 
 import jaxenv
-from jaxenv.learn import algorithms, presets
-from jaxenv.learn.plan import Plan
+from jaxenv.algorithms import presets
+from jaxenv.training import update
+from jaxenv.training.plan import Plan
 
 SMALL = small("ppo")
 STORED_RUN = Path(__file__).parent / "data" / "run-v1"
@@ -128,11 +129,11 @@ def test_cadences_count_env_steps_and_the_end_is_always_due(env):
 
 
 def test_a_schedule_reaches_the_training_envs_with_no_compile(env, run):
-    compiles = algorithms.update._cache_size()
+    compiles = update.update._cache_size()
     schedules = {"weights": {"alive": [(512, 1), (1536, 3)]}, "fall_angle": [(0, 5.0)]}
     options = QUIET | {"eval_episodes": 16, "eval_video": False, "schedules": schedules}
     run = jaxenv.train(env, SMALL, total_steps=3000, **options)
-    assert algorithms.update._cache_size() == compiles
+    assert update.update._cache_size() == compiles
     assert [row["schedule/weights/alive"] for row in run.metrics] == [1, 1, 2, 3, 3, 3]
     assert [run.metrics[i]["train/return"] for i in (1, -1)] == [12, 36]
     assert run.metrics[-1]["eval/return"] == run.metrics[-1]["eval/length"] / 2

@@ -11,9 +11,9 @@ from scipy import stats
 from toys import KEY, assert_same, batch_reset
 
 import jaxenv
-from jaxenv.learn import env_config
-from jaxenv.learn.schedules import Schedules
 from jaxenv.sim2real import Delay, GaitClock, Push, randomize, with_noise
+from jaxenv.training import env_config
+from jaxenv.training.schedules import Schedules
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

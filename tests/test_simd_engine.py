@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from registry import one_task_per_model
 from toys import Puck, assert_same, batch_reset, scripted
 
 import jaxenv
 from jaxenv.cli import main
 from jaxenv.core.env import obstacle_to_one_kernel
 from jaxenv.simd import plan
-from jaxenv.testing.bench import arrays, distances, one_task_per_model, require_identical, rows
+from jaxenv.testing.bench import arrays, distances, require_identical, rows
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

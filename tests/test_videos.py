@@ -16,10 +16,10 @@ import pytest
 from toys import KEY, TINY, Puck, assert_same, decode, idle, puck_x
 
 import jaxenv
-from jaxenv.files import safe_name
+from jaxenv._util.files import safe_name
 from jaxenv.render import overlay, video
 from jaxenv.render.overlay import with_overlay
-from jaxenv.render.painter import Painter
+from jaxenv.render.renderer import Renderer
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def episode():
 
 @pytest.fixture
 def no_drawing(monkeypatch):
-    monkeypatch.setattr(Painter, "__call__", lambda *_: pytest.fail("drew before refusing"))
+    monkeypatch.setattr(Renderer, "__call__", lambda *_: pytest.fail("drew before refusing"))
 
 
 def test_playback_is_in_real_time_at_about_30_frames_a_second():

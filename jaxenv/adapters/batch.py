@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxenv._util.config import check_count
+from jaxenv._util.tree import Struct
 from jaxenv.adapters.logs import logged_values
-from jaxenv.core.config import check_count
 from jaxenv.core.env import Env, seed_key
 from jaxenv.core.registry import make
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import Struct
 
 Source = str | Task | Env
 
@@ -21,7 +21,7 @@ def as_env(source: Source) -> Env:
     return source if isinstance(source, Env) else make(source)
 
 
-class Outcome(Struct):
+class StepResult(Struct):
     """What trainers want of a step, for each env."""
 
     obs: Arrays
@@ -34,7 +34,7 @@ class Outcome(Struct):
     logged: dict[str, jax.Array]
 
     @classmethod
-    def of(cls, state: State) -> "Outcome":
+    def of(cls, state: State) -> "StepResult":
         return cls(
             obs=state.obs,
             final_obs=state.final.obs,
@@ -56,7 +56,7 @@ class Batch:
     def seeded(cls, env: Env, num_envs: int, seed: int) -> "Batch":
         return cls(env, jax.random.split(seed_key(seed), check_count("num_envs", num_envs)))
 
-    def step(self, actions: ArrayLike, restarts_finished: bool = False) -> Outcome:
+    def step(self, actions: ArrayLike, restarts_finished: bool = False) -> StepResult:
         """With `restarts_finished`, an env that had ended begins anew in place of its step."""
         shape = (self.size, self.env.action_size)
         if jnp.shape(actions) != shape:
@@ -83,8 +83,8 @@ _restart = jax.jit(jax.vmap(Env.restart, in_axes=(None, 0, 0)))
 @jax.jit(static_argnames="restarts_finished")
 def _step(
     env: Env, before: State, actions: jax.Array, restarts_finished: bool
-) -> tuple[State, Outcome]:
+) -> tuple[State, StepResult]:
     state = jax.vmap(env.step)(before, actions)
     if restarts_finished:
         state = jax.vmap(env.restart)(state, before.done)
-    return state, Outcome.of(state)
+    return state, StepResult.of(state)

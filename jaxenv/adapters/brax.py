@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from brax.envs import base
 
-from jaxenv.adapters.batch import Outcome, Source, as_env
-from jaxenv.core.config import check_count
+from jaxenv._util.checks import check_name, shown
+from jaxenv._util.config import check_count
+from jaxenv.adapters.batch import Source, StepResult, as_env
 from jaxenv.core.env import Env, layers_of, with_layers
 from jaxenv.core.state import State
-from jaxenv.physics.names import check_name, shown
 from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.pixels import draw
 from jaxenv.transforms.repeat import repeat_action
@@ -76,7 +76,7 @@ class BraxEnv(base.Env):
 
     def _as_brax(self, state: State, before: base.State | None = None) -> base.State:
         """What other wrappers have put into `metrics` and `info` stays there."""
-        step = Outcome.of(state)
+        step = StepResult.of(state)
         return base.State(
             pipeline_state=state,
             obs=self._seen(step.obs),
@@ -107,7 +107,7 @@ class _ForTraining(base.Wrapper):
         return self._with_info(jax.vmap(self._env.step)(state.pipeline_state, action), state)
 
     def _with_info(self, state: State, before: base.State | None = None) -> base.State:
-        result, step = self.env._as_brax(state, before), Outcome.of(state)
+        result, step = self.env._as_brax(state, before), StepResult.of(state)
         steps = state.final.episode_steps.astype(float) * self._action_repeat
         sums = step.logged
         if before is not None:

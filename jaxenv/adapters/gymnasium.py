@@ -11,13 +11,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
+from jaxenv._util.checks import check_name, check_names
+from jaxenv._util.config import check_count
 from jaxenv.adapters.batch import Batch, Source, groups
 from jaxenv.adapters.spaces import action_space, observation_space
-from jaxenv.core.config import check_count
 from jaxenv.core.env import Env, seed_key, with_layers
 from jaxenv.core.registry import list_tasks, make
 from jaxenv.core.state import State
-from jaxenv.physics.names import check_name, check_names
 from jaxenv.transforms.pixels import draw
 
 __all__ = ["GymnasiumEnv", "GymnasiumVectorEnv"]
@@ -63,7 +63,7 @@ class _Runner:
         return self.seen(self.batch.state.obs)
 
     def step(self, actions: Any, restarts_finished: bool = False) -> Any:
-        # An Outcome of NumPy copies, since Gymnasium's wrappers write into what they get.
+        # An StepResult of NumPy copies, since Gymnasium's wrappers write into what they get.
         return jax.tree.map(np.array, self.batch.step(np.asarray(actions), restarts_finished))
 
     def seen(self, obs: Any) -> Any:

@@ -11,7 +11,7 @@ from tensordict import TensorDict
 from jaxenv.adapters.batch import Batch, Source, as_env
 from jaxenv.adapters.tensors import to_jax, to_torch, torch_device
 from jaxenv.core.state import Arrays, State
-from jaxenv.learn.env_config import describe
+from jaxenv.training.env_config import describe
 from jaxenv.transforms.autoreset import autoreset
 
 __all__ = ["RslRlVecEnv"]

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 
-from jaxenv.adapters.batch import Batch, Outcome, Source, as_env
+from jaxenv._util.checks import check_name
+from jaxenv.adapters.batch import Batch, Source, StepResult, as_env
 from jaxenv.adapters.spaces import action_space, observation_space
 from jaxenv.core.state import Arrays
-from jaxenv.physics.names import check_name
 from jaxenv.transforms.autoreset import autoreset
 from jaxenv.transforms.pixels import draw
 
@@ -113,7 +113,7 @@ def _flat(obs: Arrays, names: tuple[str, ...]) -> list[jax.Array]:
 
 
 @jax.jit(static_argnames="names")
-def _for_skrl(step: Outcome, names: tuple[str, ...]) -> Any:
+def _for_skrl(step: StepResult, names: tuple[str, ...]) -> Any:
     final_observations, final_states = _flat(step.final_obs, names)
     infos = {
         "final_observations": final_observations,

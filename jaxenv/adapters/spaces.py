@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
+from jaxenv._util.checks import check_name
 from jaxenv.core.env import Env
-from jaxenv.physics.names import check_name
 
 
 def observation_space(env: Env, names: str | Sequence[str]) -> spaces.Space[object]:

@@ -11,13 +11,13 @@ import jax
 import numpy as np
 
 import jaxenv
+from jaxenv._util.checks import check_name
+from jaxenv._util.files import writable_folder
 from jaxenv.cli.process import join_job
 from jaxenv.cli.task_files import is_task_file, load_task, task_if_in_file
 from jaxenv.core.env import seed_key, task_name
-from jaxenv.files import writable_folder
 from jaxenv.physics.engine import on_device
-from jaxenv.physics.names import check_name
-from jaxenv.render.film import Film, names_a_video
+from jaxenv.render.video_writer import VideoWriter, names_a_video
 
 
 def list_tasks() -> None:
@@ -29,7 +29,7 @@ def train(
     config: str | None, resume: str | None, own_task: str | None, distributed: bool, **flags: Any
 ) -> None:
     """Train on a task, and leave a run folder with curves, checkpoints and videos."""
-    from jaxenv.learn.videos import video_prefix
+    from jaxenv.training.videos import video_prefix
 
     given = {name: value for name, value in flags.items() if value is not None}
     if own_task and resume is None:
@@ -51,7 +51,7 @@ def train(
 
 
 def _start(path: str | None, flags: dict[str, Any]) -> "jaxenv.Run":
-    from jaxenv.learn import env_config, run_config
+    from jaxenv.training import env_config, run_config
 
     config = {} if path is None else run_config.read_file(Path(path).expanduser())
     if "algorithm" in flags:
@@ -135,7 +135,7 @@ def record(
         run = None if is_random else _open_run(source, own_task, checkpoint, engine, other_model)
         env = run.env if run else jaxenv.make(task_if_in_file(source) or source, engine=engine)
         env = _for_playback(env) if playback else env
-        Film(env, **options).check_video()
+        VideoWriter(env, **options).check_video()
         folder = writable_folder(out or Path("" if is_task else source).expanduser() / "videos")
         policy = run.policy if run else jaxenv.random_policy(env)
         recording = jaxenv.record(env, policy, seed_key(seed), num_envs=episodes)

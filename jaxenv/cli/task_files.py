@@ -7,9 +7,9 @@ import sys
 import traceback
 from pathlib import Path
 
+from jaxenv._util.checks import check_name
 from jaxenv.core.registry import as_task
 from jaxenv.core.task import Task
-from jaxenv.physics.names import check_name
 
 # A name of its own, so that a file called "random.py" shadows nothing.
 _MODULE = "jaxenv_task_file_"

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import mujoco
 
+from jaxenv._util.checks import check_names
+from jaxenv._util.config import Config, pin, watched
+from jaxenv._util.tree import strongly_typed
 from jaxenv.core import hooks
-from jaxenv.core.config import Config, pin, watched
 from jaxenv.core.task import Task
-from jaxenv.core.tree import strongly_typed
 from jaxenv.physics import Reading, Scene
-from jaxenv.physics.names import check_names
 
 
 def assemble(original: Task, options: Mapping[str, Any]) -> tuple[Task, Scene]:

@@ -13,14 +13,14 @@ from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
 from jaxenv import simd
+from jaxenv._util.checks import shown
+from jaxenv._util.config import check_count
+from jaxenv._util.tree import conform, is_key, zeros_like
 from jaxenv.core.assembly import assemble
-from jaxenv.core.config import check_count
 from jaxenv.core.layers import Layers
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import conform, is_key, zeros_like
 from jaxenv.physics import make_engine
-from jaxenv.physics.names import shown
 from jaxenv.physics.scene import JointValues
 
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from flax.core import FrozenDict
 
+from jaxenv._util.tree import conform, strongly_typed, zeros_like
 from jaxenv.core.state import Arrays
 from jaxenv.core.task import Task
-from jaxenv.core.tree import conform, strongly_typed, zeros_like
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Physics, Scene
 from jaxenv.physics.engine import Inputs

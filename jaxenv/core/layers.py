@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
+from jaxenv._util.tree import any_env, fields, select, zeros_like
 from jaxenv.core import lifecycle
 from jaxenv.core.state import Arrays, Final, State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import any_env, fields, select, zeros_like
 from jaxenv.physics import Engine
 
 # What a step reports about its transition. It survives the reset that `autoreset` adds.
@@ -82,7 +82,7 @@ class Layers:
         return self.restart(task, state, state.done, keep=_REPORT) if self.autoreset else state
 
     def faults(self, task: Task, state: State, action: jax.Array) -> dict[str, jax.Array]:
-        """Which of a step's values would be unsound, each flagged under a name for people."""
+        """Which of a step's values would be invalid, each flagged under a name for people."""
 
         def once(state: State, _: None) -> tuple[State, dict[str, jax.Array]]:
             found = lifecycle.faults(task, self.engine, state, action)

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv._util.tree import fields, is_valid, select, strongly_typed, without_invalid, zeros_like
 from jaxenv.core import hooks
 from jaxenv.core.state import Arrays, State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import fields, is_sound, select, strongly_typed, without_unsound, zeros_like
 from jaxenv.core.view import View
 from jaxenv.physics import Physics
 from jaxenv.physics.engine import Engine, Inputs, full_precision
@@ -59,7 +59,7 @@ def begin(task: Task, engine: Engine, key: jax.Array, persistent: Any, where: ja
     terms, metrics = hooks.blank_terms_and_metrics(task, now)
     return State(
         **fields(now, _VIEWED),
-        obs=without_unsound(hooks.observe(task, now, keys.observe)),
+        obs=without_invalid(hooks.observe(task, now, keys.observe)),
         reward=jnp.zeros(()),
         reward_terms=terms,
         metrics=metrics,
@@ -90,7 +90,7 @@ class _Attempt(NamedTuple):
 @full_precision()
 def _attempt(task: Task, engine: Engine, state: State, action: jax.Array) -> _Attempt:
     keys, before = _Keys.of(state.key), view(engine, state)
-    is_fit = is_sound((action, state.physics.qpos, state.physics.qvel, state.buffers))
+    is_fit = is_valid((action, state.physics.qpos, state.physics.qvel, state.buffers))
     action = jnp.clip(jnp.where(is_fit, action, 0.0), -1.0, 1.0)
 
     inputs = hooks.inputs(task, engine.scene, before, action)
@@ -107,7 +107,7 @@ def _attempt(task: Task, engine: Engine, state: State, action: jax.Array) -> _At
 
 
 def faults(task: Task, engine: Engine, state: State, action: jax.Array) -> dict[str, jax.Array]:
-    """Flags the first values of a step that are unsound, and not those that they spoil in turn."""
+    """Flags the first values of a step that are invalid, and not those that they spoil in turn."""
     _, inputs, start, now, terms, reward, _, obs = _attempt(task, engine, state, action)
     shortages = engine.shortages(start, inputs, state.model_params)
     stages: list[dict[str, Any]] = [
@@ -124,7 +124,7 @@ def faults(task: Task, engine: Engine, state: State, action: jax.Array) -> dict[
     found: dict[str, jax.Array] = {}
     is_explained = state.is_over
     for stage in stages:
-        flags = {name: ~is_sound(x) & ~is_explained for name, x in stage.items()}
+        flags = {name: ~is_valid(x) & ~is_explained for name, x in stage.items()}
         is_explained |= jnp.array(list(flags.values()), bool).any()
         found |= flags
     return found
@@ -136,11 +136,11 @@ def step(
 ) -> State:
     keys, before, is_over = _Keys.of(state.key), view(engine, state), state.is_over
     is_fit, inputs, _, now, terms, reward, metrics, obs = _attempt(task, engine, state, action)
-    diverged = ~(is_fit & is_sound((inputs, now.physics, now.buffers, terms, reward, obs)))
+    diverged = ~(is_fit & is_valid((inputs, now.physics, now.buffers, terms, reward, obs)))
     # A diverged or finished env stays where it was, and earns nothing.
     is_void = diverged | is_over
     now = select(is_void, before.replace(steps=now.steps, terminated=diverged), now)
-    obs = select(is_void, without_unsound(state.obs), obs)
+    obs = select(is_void, without_invalid(state.obs), obs)
     reward, terms = select(is_void, zeros_like((reward, terms)), (reward, terms))
 
     truncated = has_time_limit & (now.steps >= task.episode_length)
@@ -171,7 +171,7 @@ def refresh(task: Task, engine: Engine, state: State) -> State:
     physics = engine.read(state.physics, state.model_params, where=jnp.ones((), bool))
     state = state.replace(physics=physics)
     obs = hooks.observe(task, view(engine, state), _Keys.of(state.key).refresh)
-    return state.replace(obs=without_unsound(obs))
+    return state.replace(obs=without_invalid(obs))
 
 
 def view(engine: Engine, state: State) -> View:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxenv.core.tree import Struct
+from jaxenv._util.tree import Struct
 
 _GREEN = (0.2, 0.75, 0.35)
 _UNTURNED = (1.0, 0.0, 0.0, 0.0)

@@ -3,12 +3,12 @@
 from importlib import metadata
 from typing import Any
 
+from jaxenv._util.checks import check_name, shown
 from jaxenv.core.assembly import assemble
 from jaxenv.core.env import Env
 from jaxenv.core.layers import Layers
 from jaxenv.core.task import Task
 from jaxenv.physics import make_engine
-from jaxenv.physics.names import check_name, shown
 
 ENTRY_POINTS = "jaxenv.tasks"
 

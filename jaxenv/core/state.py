@@ -5,8 +5,8 @@ from typing import Any
 import jax
 from flax.core import FrozenDict
 
-from jaxenv.core.outline import outline
-from jaxenv.core.tree import Struct
+from jaxenv._util.outline import outline
+from jaxenv._util.tree import Struct
 from jaxenv.physics import Physics
 
 Arrays = FrozenDict[str, jax.Array]

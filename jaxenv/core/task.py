@@ -13,12 +13,12 @@ import numpy as np
 from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
-from jaxenv.core.config import Config, annotations, check_count, coerce_float
+from jaxenv._util.checks import shown
+from jaxenv._util.config import Config, annotations, check_count, coerce_float
+from jaxenv._util.tree import Struct
 from jaxenv.core.marker import Marker
-from jaxenv.core.tree import Struct
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
-from jaxenv.physics.names import shown
 from jaxenv.physics.scene import JointValues
 
 Values = Mapping[str, ArrayLike]

@@ -7,8 +7,8 @@ import jax
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxenv._util.tree import Struct
 from jaxenv.core.state import Arrays
-from jaxenv.core.tree import Struct
 from jaxenv.physics import Physics, Scene
 from jaxenv.physics.readings import Names
 from jaxenv.physics.scene import ByName, JointValues

@@ -1,4 +1,4 @@
-"""Scenes, readings and the engines that step them. Of the rest it imports only `simd`."""
+"""Scenes, readings and the engines that step them."""
 
 from jaxenv.physics.choice import make_engine
 from jaxenv.physics.engine import ENGINES, Engine

@@ -2,8 +2,8 @@
 
 import functools
 
+from jaxenv._util.checks import check_name
 from jaxenv.physics.engine import ALL_ENGINES, ENGINES, Engine, default_platform
-from jaxenv.physics.names import check_name
 from jaxenv.physics.scene import Scene
 
 # The engines in JAX are imported on first use: MJX takes a second to load.
@@ -47,6 +47,6 @@ def _shared_engine(name: str, scene: Scene, substeps: int) -> Engine:
         from jaxenv.physics.warp_engine import WarpEngine
 
         return WarpEngine(scene, substeps)
-    from jaxenv.physics.mujoco_engine import MujocoEngine
+    from jaxenv.physics.mujoco.engine import MujocoEngine
 
     return MujocoEngine(scene, substeps)

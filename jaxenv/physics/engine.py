@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 
-from jaxenv.physics.names import check_name
+from jaxenv._util.checks import check_name
 from jaxenv.physics.poses import Placement, Poses
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import Physics

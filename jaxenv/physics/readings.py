@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import mujoco
 
-from jaxenv.physics.names import check_name
+from jaxenv._util.checks import check_name
 
 _FRAME = ("body", "site", "geom")
 # The sensors that every engine computes, with the kinds of part that each can read.

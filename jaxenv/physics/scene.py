@@ -11,7 +11,8 @@ import numpy as np
 from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
-from jaxenv.physics.names import check_name, check_names, part_names
+from jaxenv._util.checks import check_name, check_names
+from jaxenv.physics.names import part_names
 from jaxenv.physics.poses import model_mocap
 from jaxenv.physics.readings import Names, Reading, add_sensors
 from jaxenv.physics.state import Layout, Physics

@@ -6,7 +6,7 @@ import jax
 from flax import struct
 from flax.core import FrozenDict
 
-from jaxenv.physics.names import check_name
+from jaxenv._util.checks import check_name
 from jaxenv.physics.poses import Placement
 
 Layout = FrozenDict[str, tuple[int, tuple[int, ...]]]

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.core.config import coerce_float
-from jaxenv.physics.names import check_name, check_names, part_names
+from jaxenv._util.checks import check_name, check_names
+from jaxenv._util.config import coerce_float
+from jaxenv.physics.names import part_names
 from jaxenv.physics.poses import Poses
 from jaxenv.render.geoms import frame_along
 

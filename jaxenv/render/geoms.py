@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 from flax import struct
-from jax.scipy.spatial.transform import Rotation
 
+from jaxenv._util.checks import check_name
+from jaxenv._util.quaternions import to_matrix
 from jaxenv.core.marker import Marker
-from jaxenv.physics.names import check_name, part_names
+from jaxenv.physics.names import part_names
 from jaxenv.physics.poses import Poses
 from jaxenv.physics.rays.shapes import SHAPES
 
@@ -93,7 +94,7 @@ def _pieces(marker: Marker) -> list[tuple[Any, ...]]:
     """The type, position, rotation and size of each primitive that a marker is made of."""
     if marker.shape != "arrow":
         kind = _Type.mjGEOM_SPHERE if marker.shape == "sphere" else _Type.mjGEOM_BOX
-        mat = Rotation.from_quat(jnp.roll(marker.quat, -1)).as_matrix()
+        mat = to_matrix(marker.quat / jnp.linalg.norm(marker.quat))
         return [(kind, marker.pos, mat, marker.size)]
 
     length = jnp.linalg.norm(marker.size)

@@ -24,23 +24,23 @@ from jaxenv.core.marker import Marker
 from jaxenv.physics.poses import Poses
 from jaxenv.render.camera import aim, model_camera
 from jaxenv.render.geoms import marker_geoms
-from jaxenv.render.picture import Look
+from jaxenv.render.picture import RenderOptions
 
 _BACKENDS = {"linux": ("egl", "osmesa", "glfw"), "darwin": ("cgl", "glfw")}
 _PIXELS = {"rgb": (np.uint8, (3,)), "depth": (np.float32, ()), "segmentation": (np.int32, ())}
 
 
 class OpenGLRenderer:
-    def __init__(self, model: mujoco.MjModel, look: Look) -> None:
-        self._model, self._look = model, look
+    def __init__(self, model: mujoco.MjModel, options: RenderOptions) -> None:
+        self._model, self._options = model, options
         self._lock = threading.Lock()
-        self._worker = _first_working(model, look)
+        self._worker = _first_working(model, options)
 
     def __call__(self, data: mujoco.MjData, poses: Poses, markers: Sequence[Marker]) -> np.ndarray:
-        model, look = self._model, self._look
-        camera: Any = model_camera(model, look.camera)
+        model, options = self._model, self._options
+        camera: Any = model_camera(model, options.camera)
         if camera is None:
-            lens = aim(model, poses, look.camera)
+            lens = aim(model, poses, options.camera)
             camera = {"eye": lens.pos, "forward": -lens.mat[:, 2], "fovy": lens.fovy}
         shapes = []
         if markers:
@@ -49,12 +49,12 @@ class OpenGLRenderer:
             shapes = [
                 row for row in zip(geoms.types, geoms.ids, *columns, strict=True) if row[2].any()
             ]
-        dtype, channels = _PIXELS[look.mode]
-        image = np.empty((look.height, look.width, *channels), dtype)
+        dtype, channels = _PIXELS[options.mode]
+        image = np.empty((options.height, options.width, *channels), dtype)
         state = {name: getattr(data, name) for name in ("qpos", "mocap_pos", "mocap_quat")}
         with self._lock:
             if not self._worker.is_running:
-                self._worker = _first_working(model, look)
+                self._worker = _first_working(model, options)
             answer = self._worker.ask(
                 {"state": state, "camera": camera, "markers": shapes}, image.nbytes
             )
@@ -111,10 +111,10 @@ def _end(process: Any, messages: Any) -> None:
         process.kill()
 
 
-def _first_working(model: mujoco.MjModel, look: Look) -> _Worker:
+def _first_working(model: mujoco.MjModel, options: RenderOptions) -> _Worker:
     chosen = os.environ.get("MUJOCO_GL")
     settings = {
-        name: getattr(look, name) for name in ("width", "height", "mode", "shadows", "antialias")
+        name: getattr(options, name) for name in ("width", "height", "mode", "shadows", "antialias")
     }
     failures = []
     with tempfile.TemporaryDirectory() as folder:

@@ -17,23 +17,28 @@ def main() -> None:
     # Drivers print as they please, so the pictures get the real stdout to themselves.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    look = json.loads(sys.stdin.readline())
-    model = mujoco.MjModel.from_binary_path(look["model"])
-    model.vis.global_.offwidth, model.vis.global_.offheight = look["width"], look["height"]
-    model.vis.quality.offsamples = 4 if look["antialias"] and look["mode"] == "rgb" else 0
+    options = json.loads(sys.stdin.readline())
+    model = mujoco.MjModel.from_binary_path(options["model"])
+    model.vis.global_.offwidth, model.vis.global_.offheight = options["width"], options["height"]
+    model.vis.quality.offsamples = 4 if options["antialias"] and options["mode"] == "rgb" else 0
     data = mujoco.MjData(model)
-    with mujoco.Renderer(model, look["height"], look["width"]) as renderer:
-        if look["mode"] != "rgb":
-            getattr(renderer, f"enable_{look['mode']}_rendering")()
+    with mujoco.Renderer(model, options["height"], options["width"]) as renderer:
+        if options["mode"] != "rgb":
+            getattr(renderer, f"enable_{options['mode']}_rendering")()
         answers.write(b"1")
         answers.flush()
         for line in sys.stdin:
-            answers.write(_draw(renderer, data, look, **json.loads(line)).tobytes())
+            answers.write(_draw(renderer, data, options, **json.loads(line)).tobytes())
             answers.flush()
 
 
 def _draw(
-    renderer: mujoco.Renderer, data: mujoco.MjData, look: Any, state: Any, camera: Any, markers: Any
+    renderer: mujoco.Renderer,
+    data: mujoco.MjData,
+    options: Any,
+    state: Any,
+    camera: Any,
+    markers: Any,
 ) -> np.ndarray:
     model, scene = renderer.model, renderer.scene
     for name, values in state.items():
@@ -44,7 +49,7 @@ def _draw(
     renderer.update_scene(
         data, camera if isinstance(camera, int) else _free(model, **camera), shown
     )
-    scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = look["shadows"]
+    scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = options["shadows"]
     for kind, marker_id, size, pos, mat, rgb in markers:
         geom = scene.geoms[scene.ngeom]
         mujoco.mjv_initGeom(
@@ -59,10 +64,10 @@ def _draw(
         scene.ngeom += 1
 
     image = renderer.render()
-    if look["mode"] == "depth":
+    if options["mode"] == "depth":
         far_plane = 0.99 * model.vis.map.zfar * model.stat.extent
         return np.where(image < far_plane, image, np.inf).astype(np.float32)
-    if look["mode"] == "segmentation":
+    if options["mode"] == "segmentation":
         is_geom = image[..., 1] == mujoco.mjtObj.mjOBJ_GEOM.value
         return np.where(is_geom, image[..., 0], -1).astype(np.int32)
     return image

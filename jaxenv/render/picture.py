@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 
 from jaxenv import simd
-from jaxenv.core.config import Config, check_count
+from jaxenv._util.config import Config, check_count
 from jaxenv.core.marker import Marker
 from jaxenv.physics.poses import Poses
 from jaxenv.physics.rays.shapes import Vec, along, dot, unit
@@ -33,7 +33,7 @@ _FARTHEST = 1e4  # in metres: where a ray to the sky is taken to end
 _SHIFTS = (0, 10, 20)  # two spare bits a channel let four packed colours be added
 
 
-class Look(Config):
+class RenderOptions(Config):
     """How to draw one picture.
 
     Attributes:
@@ -63,17 +63,21 @@ class Look(Config):
 
 
 def picture(
-    model: mujoco.MjModel, poses: Poses, markers: Sequence[Marker], look: Look, by_tiles: bool
+    model: mujoco.MjModel,
+    poses: Poses,
+    markers: Sequence[Marker],
+    options: RenderOptions,
+    by_tiles: bool,
 ) -> jax.Array:
-    """Draws `look`. `by_tiles` is for single large pictures on a CPU; it changes only the speed."""
-    check_camera(model, look.camera)
+    """`by_tiles` is for single large pictures on a CPU; it changes only the speed."""
+    check_camera(model, options.camera)
     with jax.default_matmul_precision("highest"):
-        lens, geoms = aim(model, poses, look.camera), scene_geoms(model, poses, markers)
+        lens, geoms = aim(model, poses, options.camera), scene_geoms(model, poses, markers)
         # Relative to the camera, float32 is enough however far the robot has run.
         geoms = jax.tree.map(jnp.float32, geoms.replace(pos=geoms.pos - lens.pos))
-        samples = 2 if look.antialias and look.mode == "rgb" else 1
+        samples = 2 if options.antialias and options.mode == "rgb" else 1
         by_tiles &= 0 < len(geoms.types) <= _MOST_GEOMS_BY_TILES
-        film = _Film(look.width * samples, look.height * samples, lens, by_tiles)
+        sensor = _Sensor(options.width * samples, options.height * samples, lens, by_tiles)
         caster, paints = Caster(model, geoms, by_tiles), _packed(list(geoms.rgb.T))
         is_ground = np.isin(geoms.types, (PLANE, HEIGHTFIELD))
         grounds = list(
@@ -87,25 +91,25 @@ def picture(
 
         def tile(corner: Any) -> jax.Array:
             rays = caster.each(
-                functools.partial(film.ray, corner),
-                jnp.arange(math.prod(film.tile), dtype=jnp.int32),
+                functools.partial(sensor.ray, corner),
+                jnp.arange(math.prod(sensor.tile), dtype=jnp.int32),
             )
-            hits = caster.first_hits(rays, film.sides(corner))
-            if look.mode == "depth":
+            hits = caster.first_hits(rays, sensor.sides(corner))
+            if options.mode == "depth":
                 return caster.each(
-                    lambda ray, x: -x * dot(ray, list(film.mat[:, 2])), rays, hits.distance
+                    lambda ray, x: -x * dot(ray, list(sensor.mat[:, 2])), rays, hits.distance
                 )
-            if look.mode == "segmentation":
+            if options.mode == "segmentation":
                 return caster.each(
                     lambda geom: jnp.array([*geoms.ids, -1], jnp.int32)[geom], hits.geom
                 )
             points = caster.each(_lifted, rays, hits)
-            is_lit = ~caster.in_shadow(points, shading.SUN.copy()) if look.shadows else None
-            expose = functools.partial(_exposed, caster, paints, grounds, film.pitch)
+            is_lit = ~caster.in_shadow(points, shading.SUN.copy()) if options.shadows else None
+            expose = functools.partial(_exposed, caster, paints, grounds, sensor.pitch)
             return caster.each(expose, rays, hits, points, is_lit)
 
-        image = film.assemble(jax.vmap(simd.kernel(tile) if by_tiles else tile)(film.corners()))
-        return _developed(image, samples) if look.mode == "rgb" else image
+        image = sensor.assemble(jax.vmap(simd.kernel(tile) if by_tiles else tile)(sensor.corners()))
+        return _developed(image, samples) if options.mode == "rgb" else image
 
 
 def _lifted(ray: Vec, hit: Hits) -> Vec:
@@ -153,7 +157,7 @@ def _developed(image: jax.Array, samples: int) -> jax.Array:
 
 
 @dataclasses.dataclass
-class _Film:
+class _Sensor:
     """A grid of rays through the lens: one tile, or squares of tiles for neighbouring lanes."""
 
     width: int

@@ -8,9 +8,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jaxenv.files import PathLike
+from jaxenv._util.checks import check_name, check_names
+from jaxenv._util.files import PathLike
 from jaxenv.physics import build
-from jaxenv.physics.names import check_name, check_names, part_names
+from jaxenv.physics.names import part_names
 from jaxenv.render.geoms import colours, visible_ids
 from jaxenv.robots.description import Inertia, Joint, Link, Motor, Robot, Shape, Vector
 

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxenv.core.config import check_count, check_range
+from jaxenv._util.config import check_count, check_range
+from jaxenv._util.tree import Struct, select
 from jaxenv.core.draws import uniforms
-from jaxenv.core.tree import Struct, select
 
 Range = tuple[float, float]
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import jax
 import jax.numpy as jnp
 
+from jaxenv._util.checks import check_names
 from jaxenv.core.draws import uniforms
-from jaxenv.physics.names import check_names
 
 
 def with_noise(

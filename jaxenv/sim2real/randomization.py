@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.core.config import check_range
+from jaxenv._util.checks import check_name, check_names
+from jaxenv._util.config import check_range
 from jaxenv.core.draws import subkeys, uniforms
-from jaxenv.physics.names import check_name, check_names, names_in_order
+from jaxenv.physics.names import names_in_order
 
 Randomization = Mapping[str, Mapping[str, tuple[float, float]]]
 """Ranges by quantity and then by selector."""

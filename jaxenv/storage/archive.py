@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from jax.sharding import NamedSharding
 
-from jaxenv.core.tree import Tree, is_key, key_words
+from jaxenv._util.tree import Tree, is_key, key_words
 
 Named = dict[str, Any]
 

@@ -9,8 +9,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jaxenv._util.checks import listed, shown
 from jaxenv.core.env import Env
-from jaxenv.physics.names import listed, names_in_order, shown
+from jaxenv.physics.names import names_in_order
 
 Facts = dict[str, Any]
 

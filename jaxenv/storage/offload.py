@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxenv.core.tree import is_key, key_words
-from jaxenv.physics.names import shown
+from jaxenv._util.checks import shown
+from jaxenv._util.tree import is_key, key_words
 
 
 @dataclasses.dataclass(frozen=True)

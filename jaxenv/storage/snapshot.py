@@ -10,10 +10,10 @@ from typing import IO, Any
 import jax
 import numpy as np
 
+from jaxenv._util.checks import shown
+from jaxenv._util.files import PathLike, writable_folder, write_file
 from jaxenv.core.env import Env, check_env, layers_of, task_name
 from jaxenv.core.state import State
-from jaxenv.files import PathLike, writable_folder, write_file
-from jaxenv.physics.names import shown
 from jaxenv.physics.scene import MODEL_PARAMS
 from jaxenv.storage import archive
 from jaxenv.storage.facts import in_words, model_differences, model_facts

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_range, check_ranges, check_within
+from jaxenv._util.config import check_range, check_ranges, check_within
+from jaxenv._util.tree import Struct
 from jaxenv.core.task import Task, Values
-from jaxenv.core.tree import Struct
 from jaxenv.core.view import View
 from jaxenv.sim2real import Delay, randomize, with_noise
 from jaxenv.sim2real.randomization import Randomization, check_randomization

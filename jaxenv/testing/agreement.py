@@ -9,8 +9,9 @@ import jax
 import mujoco
 import numpy as np
 
+from jaxenv._util.checks import listed
 from jaxenv.core.state import State
-from jaxenv.physics.names import listed, names_in_order, numeric
+from jaxenv.physics.names import names_in_order, numeric
 from jaxenv.testing.bench import Bench, distances, require
 
 AGREEING_SHARE = 0.9

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jaxenv.core.env import Env, with_layers
-from jaxenv.core.registry import list_tasks, make
 from jaxenv.core.state import State
 from jaxenv.storage.archive import storable
 
@@ -72,8 +71,3 @@ def distances(found: Any, expected: Any) -> dict[str, np.ndarray]:
         error = np.abs(left[path].astype(float) - right) / np.maximum(1, np.abs(right))
         result[path] = error.reshape(len(error), -1).max(axis=1, initial=0)
     return result
-
-
-def one_task_per_model() -> list[str]:
-    """Registered names, without those whose compiled physics would be an earlier one's."""
-    return sorted({make(name).task._attachment: name for name in list_tasks()[::-1]}.values())

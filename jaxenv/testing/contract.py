@@ -12,16 +12,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv._util.checks import check_names
+from jaxenv._util.tree import is_key, structure
 from jaxenv.core import hooks, lifecycle
 from jaxenv.core.env import Env, with_layers
 from jaxenv.core.marker import Marker
 from jaxenv.core.registry import make
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
-from jaxenv.core.tree import is_key, structure
 from jaxenv.physics.choice import usual_engines
 from jaxenv.physics.engine import ALL_ENGINES, ENGINES
-from jaxenv.physics.names import check_names
 from jaxenv.testing.agreement import agrees_with
 from jaxenv.testing.bench import (
     NUM_ENVS,

@@ -1,1 +1,1 @@
-"""Functions of an env: automatic resets, rollouts, evaluation and recording."""
+"""Functions from an env to an env."""

@@ -14,13 +14,13 @@ from jaxenv.core.task import Task
 from jaxenv.physics import Engine
 from jaxenv.physics.poses import Placement
 from jaxenv.render.camera import CameraChoice
-from jaxenv.render.painter import Painter, check_castable
-from jaxenv.render.picture import Look, picture
+from jaxenv.render.picture import RenderOptions, picture
+from jaxenv.render.renderer import Renderer, check_castable
 
 
 @dataclasses.dataclass(frozen=True)
 class Pixels(Filter):
-    look: Look
+    options: RenderOptions
     obstacle = "the ray caster of with_pixels"
 
     def apply(
@@ -29,7 +29,7 @@ class Pixels(Filter):
         return state.obs.copy(
             {
                 "pixels": _traced_picture(
-                    task, state.physics.placement, state.buffers, engine, self.look
+                    task, state.physics.placement, state.buffers, engine, self.options
                 )
             }
         )
@@ -51,9 +51,11 @@ def with_pixels(
 
     The arguments are those of `draw`. Textured shapes show their plain colour.
     """
-    look = Look(width=width, height=height, camera=camera, shadows=shadows, antialias=antialias)
-    filters = (*layers_of(env).filters, Pixels(look))
-    _check_traceable(env.task, look)
+    options = RenderOptions(
+        width=width, height=height, camera=camera, shadows=shadows, antialias=antialias
+    )
+    filters = (*layers_of(env).filters, Pixels(options))
+    _check_traceable(env.task, options)
     if "pixels" in env.observation_spec:
         raise ValueError("This env has obs['pixels'] already: apply with_pixels once.")
     return with_layers(env, filters=filters)
@@ -76,25 +78,27 @@ def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> A
         the camera's axis, and inf for the sky. For "segmentation", int32 (height, width): geom
         ids, -1 for the sky, and `ngeom + i` for the task's marker i.
     """
-    look, engine = Look().replace(**options), layers_of(env).engine
+    chosen, engine = RenderOptions().replace(**options), layers_of(env).engine
     refuse_batch("jaxenv.draw", state)
     inputs = env.task, state.physics.placement, state.buffers
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(inputs)):
-        return np.array(Painter(env.task, look, renderer)(state.physics.placement, state.buffers))
+        return np.array(
+            Renderer(env.task, chosen, renderer)(state.physics.placement, state.buffers)
+        )
     if renderer not in ("auto", "raycast"):
         raise ValueError(f"Only the ray caster works under jit and vmap, not {renderer!r}.")
-    _check_traceable(env.task, look)
-    return _traced_picture(*inputs, engine, look)
+    _check_traceable(env.task, chosen)
+    return _traced_picture(*inputs, engine, chosen)
 
 
-def _check_traceable(task: Task, look: Look) -> None:
+def _check_traceable(task: Task, options: RenderOptions) -> None:
     remedy = "Use a perspective camera, and hide meshes by moving them to geom group 3 or above."
-    check_castable(task.model, look.camera, remedy)
+    check_castable(task.model, options.camera, remedy)
 
 
-@functools.partial(jax.jit, static_argnames=("engine", "look"))
+@functools.partial(jax.jit, static_argnames=("engine", "options"))
 def _traced_picture(
-    task: Task, placement: Placement, buffers: Any, engine: Engine, look: Look
+    task: Task, placement: Placement, buffers: Any, engine: Engine, options: RenderOptions
 ) -> jax.Array:
     placement, markers = jax.lax.stop_gradient((placement, task.markers(buffers)))
-    return picture(task.model, engine.locate(placement), markers, look, by_tiles=False)
+    return picture(task.model, engine.locate(placement), markers, options, by_tiles=False)

@@ -1,6 +1,6 @@
 """Holding each action for several steps."""
 
-from jaxenv.core.config import check_count
+from jaxenv._util.config import check_count
 from jaxenv.core.env import Env, layers_of, with_layers
 
 

@@ -6,7 +6,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.config import check_count
+from jaxenv._util.config import check_count
 from jaxenv.core.env import Env, layers_of, with_layers
 from jaxenv.core.layers import Filter
 from jaxenv.core.state import Arrays, State

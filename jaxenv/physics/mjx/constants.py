@@ -11,7 +11,7 @@ from jaxenv.physics.engine import ModelParams
 from jaxenv.physics.mjx.forces import with_rotors
 from jaxenv.physics.mjx.geometry import TINY
 from jaxenv.physics.mjx.loops import Loops
-from jaxenv.physics.mjx.tree import Tree, dof_triples, spatial_inertias, subtrees, summed
+from jaxenv.physics.mjx.tree import KinematicTree, dof_triples, spatial_inertias, subtrees, summed
 
 INERTIAL_PARAMS = frozenset(
     {"body_mass", "body_inertia", "body_ipos", "dof_armature", "actuator_gear"}
@@ -28,7 +28,7 @@ class MassConstants:
     """
 
     def __init__(self, model: mujoco.MjModel, loops: Loops) -> None:
-        self._model, self._loops, self._tree = model, loops, Tree(model)
+        self._model, self._loops, self._tree = model, loops, KinematicTree(model)
         self._data = data = mujoco.MjData(model)
         mujoco.mj_fwdPosition(model, data)
         self._linear, self._angular = np.zeros((2, model.nbody, 3, model.nv))

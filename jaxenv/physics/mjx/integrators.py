@@ -11,7 +11,7 @@ import numpy as np
 from jaxenv.physics.mjx.compat import mjx, mjx_math, next_activation
 from jaxenv.physics.mjx.forces import Forces
 from jaxenv.physics.mjx.loops import Loops
-from jaxenv.physics.mjx.tree import FREE, Tree, mass_pattern, turning
+from jaxenv.physics.mjx.tree import FREE, KinematicTree, mass_pattern, turning
 
 Forward = Callable[[mjx.Data, Any], mjx.Data]
 """Finds the accelerations, and where the flag holds, the force readings."""
@@ -20,7 +20,9 @@ _RK4_REACH, _RK4_WEIGHTS = (0, 1 / 2, 1 / 2, 1), (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 
 
 class Integrator:
-    def __init__(self, nominal: mujoco.MjModel, tree: Tree, forces: Forces, loops: Loops) -> None:
+    def __init__(
+        self, nominal: mujoco.MjModel, tree: KinematicTree, forces: Forces, loops: Loops
+    ) -> None:
         self._option, self._tree, self._forces, self._loops = nominal.opt, tree, forces, loops
         first = nominal.jnt_dofadr[nominal.jnt_type == FREE]
         self._lone = first[nominal.tree_dofnum[nominal.dof_treeid[first]] == 6, None] + np.arange(6)

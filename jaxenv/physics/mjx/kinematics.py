@@ -5,11 +5,12 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxenv._util.quaternions import multiply, rotate, to_matrix
 from jaxenv.physics.mjx.compat import mjx
 from jaxenv.physics.mjx.loops import Loops
 from jaxenv.physics.mjx.tree import BALL, FREE, HINGE, SLIDE, summed
 
-Frames = tuple[jax.Array, jax.Array]
+Transforms = tuple[jax.Array, jax.Array]
 """Positions (n, 3) and unit quaternions (n, 4)."""
 
 
@@ -40,18 +41,18 @@ class Kinematics:
         bodies, (origin, turn) = _rows(world, self._body_frames), _rows(world, self._before_joints)
         anchors = jnp.where(model.jnt_type[:, None] == FREE, moved[0], model.jnt_pos)
         fields = {
-            "xanchor": origin + _rotated(turn, anchors),
-            "xaxis": _rotated(turn, model.jnt_axis),
+            "xanchor": origin + rotate(anchors, turn),
+            "xaxis": rotate(model.jnt_axis, turn),
             "xpos": bodies[0],
             "xquat": bodies[1],
-            "xmat": _matrices(bodies[1]),
+            "xmat": to_matrix(bodies[1]),
         }
         for prefix, owners, offsets in (
             ("xi", np.arange(model.nbody), (body_ipos, model.body_iquat)),
             ("geom_x", model.geom_bodyid, (model.geom_pos, model.geom_quat)),
             ("site_x", model.site_bodyid, (model.site_pos, model.site_quat)),
         ):
-            axes, turned = fields["xmat"][owners], _matrices(jnp.asarray(offsets[1]))
+            axes, turned = fields["xmat"][owners], to_matrix(jnp.asarray(offsets[1]))
             fields[f"{prefix}pos"] = bodies[0][owners] + summed(axes * offsets[0][:, None])
             fields[f"{prefix}mat"] = summed(axes[:, :, None] * turned.swapaxes(1, 2)[:, None])
         return data.replace(qpos=qpos, **fields)
@@ -65,14 +66,14 @@ class Kinematics:
         first = self._model.jnt_qposadr + 3 * (self._model.jnt_type == FREE)
         return np.minimum(first[:, None] + np.arange(4), self._model.nq - 1)
 
-    def _joint_frames(self, qpos: jax.Array) -> Frames:
+    def _joint_frames(self, qpos: jax.Array) -> Transforms:
         model, kind = self._model, self._model.jnt_type[:, None]
         shift = (qpos - model.qpos0)[model.jnt_qposadr, None]
         half = jnp.where(kind == HINGE, shift / 2, 0)
         about_axis = jnp.hstack([jnp.cos(half), jnp.sin(half) * model.jnt_axis])
         quat = jnp.where(kind <= BALL, qpos[self._quat_slots()], about_axis)
         pos = jnp.where(
-            kind == SLIDE, shift * model.jnt_axis, model.jnt_pos - _rotated(quat, model.jnt_pos)
+            kind == SLIDE, shift * model.jnt_axis, model.jnt_pos - rotate(model.jnt_pos, quat)
         )
         places = np.minimum(model.jnt_qposadr[:, None] + np.arange(3), model.nq - 1)
         return jnp.where(kind == FREE, qpos[places], pos), quat
@@ -83,28 +84,10 @@ def _unit(quats: jax.Array) -> jax.Array:
     return quats / jnp.sqrt(summed(quats**2))[:, None]
 
 
-def _rows(frames: Frames, index: jax.Array | np.ndarray) -> Frames:
+def _rows(frames: Transforms, index: jax.Array | np.ndarray) -> Transforms:
     return frames[0][index], frames[1][index]
 
 
 @jax.jit
-def _joined(outer: Frames, inner: Frames) -> Frames:
-    (w, u), (s, v) = ((quat[:, :1], quat[:, 1:]) for _, quat in (outer, inner))
-    quat = jnp.hstack([w * s - summed(u * v)[:, None], w * v + s * u + jnp.cross(u, v)])
-    return outer[0] + _rotated(outer[1], inner[0]), quat
-
-
-def _rotated(quat: jax.Array, vectors: jax.Array | np.ndarray) -> jax.Array:
-    twice = 2 * jnp.cross(quat[:, 1:], vectors)
-    return vectors + quat[:, :1] * twice + jnp.cross(quat[:, 1:], twice)
-
-
-@jax.jit
-def _matrices(quat: jax.Array) -> jax.Array:
-    (w, x, y, z), (_, a, b, c) = quat.T, 2 * quat.T
-    rows = (
-        (1 - (b * y + c * z), a * y - c * w, a * z + b * w),
-        (a * y + c * w, 1 - (a * x + c * z), b * z - a * w),
-        (a * z - b * w, b * z + a * w, 1 - (a * x + b * y)),
-    )
-    return jnp.moveaxis(jnp.array(rows), -1, 0)
+def _joined(outer: Transforms, inner: Transforms) -> Transforms:
+    return outer[0] + rotate(inner[0], outer[1]), multiply(outer[1], inner[1])

@@ -4,7 +4,8 @@ import copy
 
 import mujoco
 
-from jaxenv.physics.names import check_names, numeric, part_names
+from jaxenv._util.checks import check_names
+from jaxenv.physics.names import numeric, part_names
 
 _PLANE_BIT = 1 << 30
 # These only fill fields of `MjData` that no reading shows.

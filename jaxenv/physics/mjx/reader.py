@@ -22,7 +22,7 @@ from jaxenv.physics.mjx.kinematics import Kinematics
 from jaxenv.physics.mjx.loops import ROLLED, WIDE, Loops
 from jaxenv.physics.mjx.model import solver_model
 from jaxenv.physics.mjx.rangefinders import with_ranges
-from jaxenv.physics.mjx.tree import Tree
+from jaxenv.physics.mjx.tree import KinematicTree
 from jaxenv.physics.poses import Placement, Poses, pose_shapes
 from jaxenv.physics.scene import Scene
 from jaxenv.physics.state import INTEGRATED, Physics
@@ -76,7 +76,7 @@ class Nominal:
             both = mjx.put_model(bare, **options), mjx.make_data(bare, **options)
         self.model, self.data = jax.tree.map(np.asarray, both)
         self.model = self.model.tree_replace(_AS_IN_MUJOCO)
-        self.kinematics, self.tree = Kinematics(model, loops), Tree(model)
+        self.kinematics, self.tree = Kinematics(model, loops), KinematicTree(model)
         self.forces = Forces(model)
         self.integrator = Integrator(model, self.tree, self.forces, loops)
         self.mass_constants = MassConstants(model, loops)

@@ -8,6 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jaxenv._util.checks import listed
 from jaxenv.physics.mjx import features, pairs
 from jaxenv.physics.mjx.colliders import (
     CAPSULE,
@@ -25,7 +26,6 @@ from jaxenv.physics.mjx.model import solver_model
 from jaxenv.physics.mjx.rangefinders import seen_geoms
 from jaxenv.physics.mjx.tendon_loads import are_felt
 from jaxenv.physics.mjx.tree import are_in_line, subtrees
-from jaxenv.physics.names import listed
 
 Remarks = Iterator[tuple[str, str]]
 """Each is a cause and its remedy."""

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from jax.scipy.spatial.transform import Rotation
 
+from jaxenv._util.quaternions import to_matrix
 from jaxenv.physics.mjx.colliders import BOX, HFIELD, MESH, PLANE
 from jaxenv.physics.mjx.compat import mjx
 from jaxenv.physics.mjx.geometry import Geom, dot, quotient, table
@@ -64,7 +64,7 @@ def _site(model: mujoco.MjModel, data: mjx.Data, site: int) -> Geom:
     shape = Geom(data.site_xpos[site], data.site_xmat[site], size, size.sum())
     if model.site_type[site] != MESH:
         return shape
-    turn = Rotation.from_quat(np.roll(model.mesh_quat[mesh], -1)).as_matrix()
+    turn = to_matrix(model.mesh_quat[mesh].copy())
     pos = shape.pos + shape.world(table(model.mesh_pos[mesh]))  # a geom's pose has these already
     return shape._replace(pos=pos, mat=shape.mat @ turn)
 

@@ -53,7 +53,7 @@ def mass_pattern(model: mujoco.MjModel) -> np.ndarray:
     return flags | flags.T
 
 
-class Tree:
+class KinematicTree:
     """The methods do what MJX's functions of the same names do."""
 
     def __init__(self, model: mujoco.MjModel) -> None:

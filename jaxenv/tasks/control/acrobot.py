@@ -10,15 +10,15 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import SuiteTask
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 from jaxenv.tasks.tolerance import tolerance
 
 _SHOULDER_HEIGHT = 2.0
 _TARGET_HEIGHT = 4.0
 _TARGET_RADIUS = 0.2
 _ARMS = (
-    Link("upper_arm", (0, 0, _SHOULDER_HEIGHT), build.Z, 0.05),
-    Link("lower_arm", build.Z, build.Z, 0.049),
+    Segment("upper_arm", (0, 0, _SHOULDER_HEIGHT), build.Z, 0.05),
+    Segment("lower_arm", build.Z, build.Z, 0.049),
 )
 
 

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.config import annotations, check_within
+from jaxenv._util.config import annotations, check_within
+from jaxenv._util.tree import Struct
 from jaxenv.core.task import Task
-from jaxenv.core.tree import Struct
 from jaxenv.tasks.tolerance import tolerance
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
-from jaxenv.physics.simulator import settle
+from jaxenv.physics.mujoco.simulator import settle
 from jaxenv.tasks.control import starts
 from jaxenv.tasks.control.base import SuiteTask, at_least
 from jaxenv.tasks.control.parts import add_capsule, add_torso

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from jaxenv.core.config import check_within
+from jaxenv._util.config import check_within
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
@@ -14,7 +14,7 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import Goal, SuiteTask
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 
 _TIP_DISTANCE = 0.13  # from the paddle's hinge
 _AXIS = (0, -1, 0)
@@ -37,8 +37,8 @@ class _FingerAndPaddle(SuiteTask):
         build.add_camera(spec.worldbody, "front", eye=(-0.05, -1, 0.55), target=(-0.05, 0, 0.38))
 
         links = [
-            Link("proximal", (-0.2, 0, 0.4), (0, 0, -0.17), 0.03),
-            Link("distal", (0, 0, -0.18), (0, 0, -0.16), 0.028),
+            Segment("proximal", (-0.2, 0, 0.4), (0, 0, -0.17), 0.03),
+            Segment("distal", (0, 0, -0.18), (0, 0, -0.16), 0.028),
         ]
         proximal, distal = parts.add_chain(spec.worldbody, links)
         parts.add_axle(proximal, 0.034, 0.033, name="knuckle")

@@ -9,17 +9,17 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import SuiteTask, at_least, small_control
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 from jaxenv.tasks.tolerance import tolerance
 
 _STANDING_HEIGHTS = (0.6, 2.0)  # of the torso above the foot
 _TOE, _HEEL = (0.17, 0, 0), (-0.08, 0, 0)
 # By its joint: a link, the joint's range and its gear.
 _LEG = {
-    "waist": (Link("pelvis", (0, 0, -0.05), (0, 0, -0.15), 0.065), (-30, 30), 30),
-    "hip": (Link("thigh", (0, 0, -0.2), (0, 0, -0.33), 0.04), (-170, 10), 40),
-    "knee": (Link("calf", (0, 0, -0.33), (0, 0, -0.32), 0.03), (5, 150), 30),
-    "ankle": (Link("foot", (0, 0, -0.32), _TOE, 0.04, start=_HEEL), (-45, 45), 10),
+    "waist": (Segment("pelvis", (0, 0, -0.05), (0, 0, -0.15), 0.065), (-30, 30), 30),
+    "hip": (Segment("thigh", (0, 0, -0.2), (0, 0, -0.33), 0.04), (-170, 10), 40),
+    "knee": (Segment("calf", (0, 0, -0.33), (0, 0, -0.32), 0.03), (5, 150), 30),
+    "ankle": (Segment("foot", (0, 0, -0.32), _TOE, 0.04, start=_HEEL), (-45, 45), 10),
 }
 
 

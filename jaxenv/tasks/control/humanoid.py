@@ -12,7 +12,7 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import SuiteTask, at_least, small_control
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 from jaxenv.tasks.tolerance import tolerance
 
 _STANDING_HEIGHT = 1.4  # of the head
@@ -39,7 +39,7 @@ class Humanoid(SuiteTask):
         skin.condim, skin.friction[0], skin.rgba = 1, 0.7, build.ORANGE
         skin.solimp, skin.solref = parts.solimp(0.9, 0.99, 0.003), (0.015, 1)
 
-        chest = Link("torso", (0, 0, 1.5), (0, 0.07, 0), 0.07, (0, -0.07, 0))
+        chest = Segment("torso", (0, 0, 1.5), (0, 0.07, 0), 0.07, (0, -0.07, 0))
         (torso,) = parts.add_chain(spec.worldbody, [chest])
         torso.add_freejoint(name="root")
         build.add_camera(torso, "side", eye=(0, -3, 0.2), target=(0, 0, -0.55))
@@ -109,8 +109,8 @@ def _add_hinge(
 
 def _add_waist(torso: mujoco.MjsBody) -> mujoco.MjsBody:
     links = (
-        Link("waist", (-0.01, 0, -0.26), (0, 0.06, 0), 0.06, (0, -0.06, 0)),
-        Link("pelvis", (0, 0, -0.165), (-0.02, 0.07, 0), 0.09, (-0.02, -0.07, 0)),
+        Segment("waist", (-0.01, 0, -0.26), (0, 0.06, 0), 0.06, (0, -0.06, 0)),
+        Segment("pelvis", (0, 0, -0.165), (-0.02, 0.07, 0), 0.09, (-0.02, -0.07, 0)),
     )
     waist, pelvis = parts.add_chain(torso, links)
     waist.quat = pelvis.quat = (1, 0, -0.002, 0)
@@ -123,9 +123,9 @@ def _add_waist(torso: mujoco.MjsBody) -> mujoco.MjsBody:
 def _add_leg(pelvis: mujoco.MjsBody, side: str) -> None:
     y = _SIDES[side]
     links = (
-        Link(f"{side}_thigh", (0, 0.1 * y, -0.04), (0, -0.01 * y, -0.34), 0.06),
-        Link(f"{side}_shin", (0, -0.01 * y, -0.403), (0, 0, -0.3), 0.049),
-        Link(f"{side}_foot", (0, 0, -0.39), (0.14, 0.04 * y, 0), 0.027, (-0.07, 0.02 * y, 0)),
+        Segment(f"{side}_thigh", (0, 0.1 * y, -0.04), (0, -0.01 * y, -0.34), 0.06),
+        Segment(f"{side}_shin", (0, -0.01 * y, -0.403), (0, 0, -0.3), 0.049),
+        Segment(f"{side}_foot", (0, 0, -0.39), (0.14, 0.04 * y, 0), 0.027, (-0.07, 0.02 * y, 0)),
     )
     thigh, shin, foot = parts.add_chain(pelvis, links, rgba=build.TEAL)
     parts.add_rod(foot, (-0.07, 0, 0), (0.14, -0.02 * y, 0), 0.027, rgba=build.TEAL)
@@ -142,8 +142,8 @@ def _add_arm(torso: mujoco.MjsBody, side: str) -> None:
     y = _SIDES[side]
     down, up = np.array([(1, y, -1), (1, -y, 1)])
     links = (
-        Link(f"{side}_upper_arm", (0, 0.17 * y, 0.06), 0.16 * down, 0.04),
-        Link(f"{side}_lower_arm", 0.18 * down, 0.17 * up, 0.031, 0.01 * up),
+        Segment(f"{side}_upper_arm", (0, 0.17 * y, 0.06), 0.16 * down, 0.04),
+        Segment(f"{side}_lower_arm", 0.18 * down, 0.17 * up, 0.031, 0.01 * up),
     )
     upper, lower = parts.add_chain(torso, links, rgba=build.TEAL)
     parts.add_ball(lower.add_body(name=f"{side}_hand", pos=0.18 * up), 0.04)

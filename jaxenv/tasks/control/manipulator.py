@@ -14,7 +14,7 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import Goal, SuiteTask
-from jaxenv.tasks.control.parts import ORIGIN, Link
+from jaxenv.tasks.control.parts import ORIGIN, Segment
 from jaxenv.tasks.tolerance import tolerance
 
 _CLOSE = 0.01
@@ -27,10 +27,10 @@ _CONTACT: dict[str, Any] = {
 }
 # By its joint: a link, the joint's range, its damping and its gear.
 _ARM = {
-    "root": (Link("upper_arm", (0, 0, 0.4), (0, 0, 0.18), 0.02), (0, 0), 2, 12),
-    "shoulder": (Link("middle_arm", (0, 0, 0.18), (0, 0, 0.15), 0.017), (-160, 160), 1.5, 8),
-    "elbow": (Link("lower_arm", (0, 0, 0.15), (0, 0, 0.12), 0.014), (-160, 160), 1, 4),
-    "wrist": (Link("hand", (0, 0, 0.12), (0, 0, 0.03), 0.011), (-140, 140), 0.5, 2),
+    "root": (Segment("upper_arm", (0, 0, 0.4), (0, 0, 0.18), 0.02), (0, 0), 2, 12),
+    "shoulder": (Segment("middle_arm", (0, 0, 0.18), (0, 0, 0.15), 0.017), (-160, 160), 1.5, 8),
+    "elbow": (Segment("lower_arm", (0, 0, 0.15), (0, 0, 0.12), 0.014), (-160, 160), 1, 4),
+    "wrist": (Segment("hand", (0, 0, 0.12), (0, 0, 0.03), 0.011), (-140, 140), 0.5, 2),
 }
 _DIGITS = {"thumb": (0.03, (0, -90, 0)), "finger": (-0.03, (0, 90, 180))}
 _BALL = ("ball_x", "ball_z", "ball_y")

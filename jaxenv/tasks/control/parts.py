@@ -13,7 +13,7 @@ ORIGIN = (0, 0, 0)
 _ROOT_AXES = {"rootx": build.X, "rootz": build.Z}
 
 
-class Link(NamedTuple):
+class Segment(NamedTuple):
     """A body at `origin` in its parent's frame, with a capsule from `start` to `end` in its own."""
 
     name: str
@@ -23,7 +23,9 @@ class Link(NamedTuple):
     start: Point = ORIGIN
 
 
-def add_chain(parent: mujoco.MjsBody, links: Iterable[Link], **geom: Any) -> list[mujoco.MjsBody]:
+def add_chain(
+    parent: mujoco.MjsBody, links: Iterable[Segment], **geom: Any
+) -> list[mujoco.MjsBody]:
     """Adds each link to the one before it. The caller gives them their joints."""
     bodies = [parent]
     for link in links:

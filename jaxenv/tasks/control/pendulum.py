@@ -11,7 +11,7 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import SuiteTask
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 
 _UPRIGHT = math.cos(math.radians(8))
 
@@ -22,7 +22,7 @@ class Pendulum(SuiteTask):
     def scene(self) -> mujoco.MjSpec:
         spec = build.new_scene("pendulum", timestep=0.02, disable="contact")
         build.add_camera(spec.worldbody, "front", eye=(0, -1.7, 0.9), target=(0, 0, 0.58))
-        rod = Link("pole", (0, 0, 0.6), (0, 0, 0.5), 0.02)
+        rod = Segment("pole", (0, 0, 0.6), (0, 0, 0.5), 0.02)
         (pole,) = parts.add_chain(spec.worldbody, [rod], mass=0, rgba=build.TEAL)
         pole.add_joint(name="hinge", axis=build.Y, damping=0.1)
         parts.add_axle(pole, 0.03, 0.03, mass=0)

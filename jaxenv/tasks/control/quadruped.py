@@ -13,7 +13,7 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import SuiteTask, at_least
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 
 _TORSO = (0.3, 0.27, 0.2)  # semi-axes
 _TOE_RADIUS = 0.08
@@ -98,9 +98,9 @@ class Quadruped(SuiteTask):
 def _add_leg(spec: mujoco.MjSpec, torso: mujoco.MjsBody, leg: str) -> None:
     (x, y), knee, ankle = _LEGS[leg], (0.3, 0, 0.11), (0.25, 0, -0.25)
     links = (
-        Link(f"{leg}_hip", (0.2 * x, 0.2 * y, 0), knee, 0.08),
-        Link(f"{leg}_knee", knee, ankle, 0.065),
-        Link(f"{leg}_ankle", ankle, (0, 0, -0.25), 0.055),
+        Segment(f"{leg}_hip", (0.2 * x, 0.2 * y, 0), knee, 0.08),
+        Segment(f"{leg}_knee", knee, ankle, 0.065),
+        Segment(f"{leg}_ankle", ankle, (0, 0, -0.25), 0.055),
     )
     bodies = parts.add_chain(torso, links, rgba=build.TEAL)
     heading = math.atan2(y, x)

@@ -13,13 +13,13 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import Goal, SuiteTask
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 
 _REACH = 0.12  # from joint to joint, and on to the fingertip
 _FINGER_RADIUS = 0.01
 _ARM = (
-    Link("arm", (0, 0, 0.01), (_REACH, 0, 0), 0.01),
-    Link("hand", (_REACH, 0, 0), (0.1, 0, 0), 0.01),
+    Segment("arm", (0, 0, 0.01), (_REACH, 0, 0), 0.01),
+    Segment("hand", (_REACH, 0, 0), (0.1, 0, 0), 0.01),
 )
 
 

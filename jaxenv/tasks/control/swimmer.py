@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
-from jaxenv.core.config import check_count
+from jaxenv._util.config import check_count
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
@@ -12,7 +12,7 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.tasks.control import parts, starts
 from jaxenv.tasks.control.base import Goal, SuiteTask
-from jaxenv.tasks.control.parts import Link
+from jaxenv.tasks.control.parts import Segment
 from jaxenv.tasks.tolerance import tolerance
 
 _HEIGHT = 0.05
@@ -45,7 +45,8 @@ class Swimmer(SuiteTask):
         front, back = (0, -_HALF_LENGTH, 0), (0, _HALF_LENGTH, 0)
         origins = [(0, 0, _HEIGHT)] + [(0, 2 * _HALF_LENGTH, 0)] * (self.links - 1)
         links = [
-            Link(name, at, back, 0.01, front) for name, at in zip(self._names, origins, strict=True)
+            Segment(name, at, back, 0.01, front)
+            for name, at in zip(self._names, origins, strict=True)
         ]
         head, *tail = parts.add_chain(spec.worldbody, links, mass=0, rgba=build.TEAL)
         build.add_camera(

@@ -5,8 +5,8 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
+from jaxenv._util.tree import Struct
 from jaxenv.core.draws import uniforms
-from jaxenv.core.tree import Struct
 
 _LEAST_TO_JUDGE = 1.0  # m
 _RISES_ABOVE, _SINKS_BELOW = 0.75, 0.5

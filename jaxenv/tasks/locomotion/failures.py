@@ -6,8 +6,8 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
+from jaxenv._util.tree import Struct
 from jaxenv.core.draws import uniforms
-from jaxenv.core.tree import Struct
 
 _FRAMES_PER_BIN = 50
 _MEMORY = 0.9  # what each failure leaves of the earlier ones

@@ -5,13 +5,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxenv.core.config import check_ranges, check_within
+from jaxenv._util.config import check_ranges, check_within
+from jaxenv._util.quaternions import rotate_2d, wrap_angle, yaw_of
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.view import View
 from jaxenv.sim2real import Command
 from jaxenv.sim2real.buffers import Range
-from jaxenv.tasks.frames import heading_of, turned, wrapped
 from jaxenv.tasks.locomotion.walking import Walking
 
 _STEERING_GAIN = 2.0  # 1/s
@@ -83,7 +83,7 @@ class Joystick(Walking):
         """The buffers for a command along `heading`, as the base must follow it."""
         if self.heading is None:
             return {"command": command, "off_course": jnp.zeros(())}
-        error = wrapped(self.heading - heading_of(root[3:]))
+        error = wrap_angle(self.heading - yaw_of(root[3:]))
         command = _turned(command, error)
         turn = jnp.clip(_STEERING_GAIN * error, *self.yaw_rate) * command.is_moving
         steered = command.replace(velocity=command.velocity.at[2].set(turn))
@@ -97,4 +97,4 @@ class Joystick(Walking):
 
 def _turned(command: Command, angle: jax.Array) -> Command:
     """Its level velocity alone."""
-    return command.replace(velocity=jnp.append(turned(command.velocity[:2], angle), 0))
+    return command.replace(velocity=jnp.append(rotate_2d(command.velocity[:2], angle), 0))

@@ -9,12 +9,12 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_ranges, check_within
+from jaxenv._util.checks import check_name
+from jaxenv._util.config import check_ranges, check_within
 from jaxenv.core.draws import subkeys
 from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import View
 from jaxenv.physics import Reading
-from jaxenv.physics.names import check_name
 from jaxenv.robots import ROBOTS
 from jaxenv.robots.description import Robot
 from jaxenv.robots.scene import build_scene

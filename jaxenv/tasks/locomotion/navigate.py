@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_ranges, check_within
+from jaxenv._util.config import check_ranges, check_within
+from jaxenv._util.quaternions import rotate_2d, wrap_angle, yaw_of
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Values
 from jaxenv.core.view import View
 from jaxenv.sim2real import Command
 from jaxenv.sim2real.buffers import Range
-from jaxenv.tasks.frames import heading_of, turned, wrapped
 from jaxenv.tasks.locomotion.walking import Walking
 from jaxenv.tasks.robot_task import Parts
 
@@ -77,7 +77,7 @@ class Navigate(Walking):
 
     def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
         distance, (bearing, heading) = uniforms(key, self.goal_distance, (-jnp.pi, jnp.pi, (2,)))
-        drawn = jnp.append(root[:2] + turned(jnp.array([distance, 0]), bearing), heading)
+        drawn = jnp.append(root[:2] + rotate_2d(jnp.array([distance, 0]), bearing), heading)
         goal = drawn if self.goal is None else jnp.array(self.goal)
         command = self._command(goal, root, was_moving=jnp.ones((), bool))
         return {"goal": goal, "command": command, "stood_for": jnp.zeros(())}
@@ -112,8 +112,8 @@ class Navigate(Walking):
 
 def _error(goal: jax.Array, root: jax.Array) -> jax.Array:
     """(3,) how far the goal is ahead, to the left and round to the left."""
-    heading = heading_of(root[3:])
-    return jnp.append(turned(goal[:2] - root[:2], -heading), wrapped(goal[2] - heading))
+    heading = yaw_of(root[3:])
+    return jnp.append(rotate_2d(goal[:2] - root[:2], -heading), wrap_angle(goal[2] - heading))
 
 
 def _speed(now: View) -> jax.Array:

@@ -11,20 +11,20 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_within
+from jaxenv._util import quaternions
+from jaxenv._util.config import check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import Start, View
-from jaxenv.motion.clip import Clip, Frames, frames_of
-from jaxenv.motion.files import read_clip
-from jaxenv.motion.routine import routine
 from jaxenv.physics import Reading
 from jaxenv.robots import G1
 from jaxenv.sim2real.buffers import Range
-from jaxenv.tasks import frames
 from jaxenv.tasks.locomotion.failures import Failures
 from jaxenv.tasks.locomotion.legged import Legged
+from jaxenv.tasks.locomotion.motion.clip import Frames, MotionClip, frames_of
+from jaxenv.tasks.locomotion.motion.files import read_clip
+from jaxenv.tasks.locomotion.motion.routine import routine
 from jaxenv.tasks.robot_task import Parts
 
 _WEIGHTS = {
@@ -189,16 +189,16 @@ class Track(Legged):
         return super()._orders(now) | {
             "clip_angles": target.qpos[7:],
             "clip_joint_velocities": target.qvel[6:],
-            "clip_rotation": frames.rotation_between(quat, target.qpos[3:7]),
-            "clip_velocity": frames.rotated(target.qvel[:3], frames.inverse(quat)),
+            "clip_rotation": quaternions.rotation_between(quat, target.qpos[3:7]),
+            "clip_velocity": quaternions.rotate(target.qvel[:3], quaternions.conjugate(quat)),
             "clip_height": target.qpos[2:3],
         }
 
     def _privileged(self, now: View) -> Parts:
-        errors, back = self._errors(now), frames.inverse(now["link_quat"][0])
+        errors, back = self._errors(now), quaternions.conjugate(now["link_quat"][0])
         return super()._privileged(now) | {
-            "base_error": frames.rotated(errors["base_position"], back),
-            "link_errors": frames.rotated(errors["link_positions"], back),
+            "base_error": quaternions.rotate(errors["base_position"], back),
+            "link_errors": quaternions.rotate(errors["link_positions"], back),
             "frames_left": jnp.minimum(self._last_frame - now.buffers.frame, 200),
         }
 
@@ -211,23 +211,23 @@ class Track(Legged):
         )
         base, shift = (
             target.link_position[0],
-            frames.product(quats[0], frames.inverse(target.link_quat[0])),
+            quaternions.multiply(quats[0], quaternions.conjugate(target.link_quat[0])),
         )
-        turn, level = frames.facing(frames.heading_of(shift)), np.array([1, 1, 0])
-        moved = frames.rotated(target.link_position - level * base, turn) + level * positions[0]
+        turn, level = quaternions.quat_from_yaw(quaternions.yaw_of(shift)), np.array([1, 1, 0])
+        moved = quaternions.rotate(target.link_position - level * base, turn) + level * positions[0]
         return {
             "base_position": base - positions[0],
-            "base_rotation": frames.rotation_between(quats[0], target.link_quat[0]),
+            "base_rotation": quaternions.rotation_between(quats[0], target.link_quat[0]),
             "link_positions": moved - positions,
-            "link_rotations": frames.rotation_between(
-                quats, frames.product(turn, target.link_quat)
+            "link_rotations": quaternions.rotation_between(
+                quats, quaternions.multiply(turn, target.link_quat)
             ),
             "link_velocities": target.link_velocity - now["link_velocity"],
         }
 
     def _is_lost(self, now: View) -> jax.Array:
         target = self._target(now.buffers.frame)
-        up = frames.rotated(jnp.array([0.0, 0, 1]), frames.inverse(target.link_quat[0]))
+        up = quaternions.rotate(jnp.array([0.0, 0, 1]), quaternions.conjugate(target.link_quat[0]))
         heights = jnp.abs(target.link_position[:, 2] - now["link_position"][:, 2])
         return (heights.max() > self.lost_height) | (
             jnp.sum(up * now["up"]) < jnp.cos(self.lost_tilt)
@@ -236,4 +236,6 @@ class Track(Legged):
 
 @functools.lru_cache(maxsize=16)
 def _frames(model: mujoco.MjModel, dt: float, links: tuple[str, ...]) -> Frames:
-    return frames_of(model, Clip(model.numeric("clip").data.reshape(-1, model.nq), 1 / dt), links)
+    return frames_of(
+        model, MotionClip(model.numeric("clip").data.reshape(-1, model.nq), 1 / dt), links
+    )

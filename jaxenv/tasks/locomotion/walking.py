@@ -9,14 +9,14 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_within
+from jaxenv._util.config import check_within
+from jaxenv._util.quaternions import quat_from_yaw, rotate_2d, yaw_of
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.sim2real import Command, GaitClock
 from jaxenv.sim2real.buffers import STANDING_COMMAND
-from jaxenv.tasks.frames import facing, heading_of, turned
 from jaxenv.tasks.locomotion.curriculum import Curriculum, Progress
 from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.locomotion.terrain import Kind, Terrain, make_terrain
@@ -129,7 +129,7 @@ class Walking(Legged):
             pose_key, (-0.1, 0.1, robot.home.shape), (-0.3, 0.3, (6,)), (0.0, 1.0)
         )
         clear_of_ground = 0.03 + 1.04 * robot.height
-        root = jnp.hstack([place + np.array([0, 0, clear_of_ground]), facing(heading)])
+        root = jnp.hstack([place + np.array([0, 0, clear_of_ground]), quat_from_yaw(heading)])
         angles = robot.home + robot.mobility * bends
         return Start(
             qpos={"root": root, **dict(zip(robot.joint_names, angles, strict=True))},
@@ -225,7 +225,7 @@ class Walking(Legged):
 
     def _scan(self, now: View) -> Parts:
         root = now.joint_pos("root")
-        points = root[:2] + turned(jnp.asarray(_SCAN * self.robot.height), heading_of(root[3:]))
+        points = root[:2] + rotate_2d(jnp.asarray(_SCAN * self.robot.height), yaw_of(root[3:]))
         return {"height_scan": root[2] - self.ground.height(points) - self.robot.height}
 
     def _relative_height(self, now: View) -> jax.Array:
@@ -244,8 +244,8 @@ class Walking(Legged):
 
     def _foot_clearance(self, now: View) -> jax.Array:
         """(feet,) over the ground just before and behind too, so that a step's edge counts."""
-        soles, heading = now["foot_position"], heading_of(now.joint_pos("root")[3:])
-        toes = soles[:, None, :2] + turned(jnp.asarray(_TOES * self.robot.height), heading)
+        soles, heading = now["foot_position"], yaw_of(now.joint_pos("root")[3:])
+        toes = soles[:, None, :2] + rotate_2d(jnp.asarray(_TOES * self.robot.height), heading)
         radii = np.array([self.model.geom(sole).size[0] for sole in self.robot.soles])
         clearance = soles[:, 2] - radii - self.ground.height(toes).max(axis=1)
         return clearance.reshape(len(self.robot.feet), -1).min(axis=1)

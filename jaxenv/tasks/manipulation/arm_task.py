@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxenv.core.config import check_ranges, check_within
+from jaxenv._util.checks import check_name
+from jaxenv._util.config import check_ranges, check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.task import Interface
 from jaxenv.core.view import View
 from jaxenv.physics import Reading, build
-from jaxenv.physics.names import check_name
 from jaxenv.robots import ARMS
 from jaxenv.robots.arm import LONGEST_TIMESTEP, PADS, SERVO_LAG, Arm
 from jaxenv.robots.scene import add_robot

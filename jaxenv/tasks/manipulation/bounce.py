@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_count, check_ranges, check_within
+from jaxenv._util.config import check_count, check_ranges, check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.view import Start, View

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv._util import quaternions
 from jaxenv.physics.linear import solve_definite
 from jaxenv.robots.arm import Arm
-from jaxenv.tasks import frames
 
 _DAMPING = 0.02  # m; keeps the speeds finite where the arm is straight
 
@@ -17,13 +17,13 @@ def tool_frame(arm: Arm, angles: jax.Array) -> tuple[jax.Array, jax.Array, jax.A
     origins: list[jax.Array] = []
     axes: list[jax.Array] = []
     for link in arm.chain:
-        position += frames.rotated(jnp.array(link.pos, float), quat)
-        quat = frames.product(quat, jnp.array(link.quat) / np.linalg.norm(link.quat))
+        position += quaternions.rotate(jnp.array(link.pos, float), quat)
+        quat = quaternions.multiply(quat, jnp.array(link.quat) / np.linalg.norm(link.quat))
         if link.joint:
-            quat = frames.product(quat, frames.facing(angles[len(axes)]))
+            quat = quaternions.multiply(quat, quaternions.quat_from_yaw(angles[len(axes)]))
             origins.append(position)
-            axes.append(frames.rotated(z, quat))
-    position += frames.rotated(arm.tool * z, quat)
+            axes.append(quaternions.rotate(z, quat))
+    position += quaternions.rotate(arm.tool * z, quat)
     turning = jnp.array(axes)
     moving = jnp.cross(turning, position - jnp.array(origins))
     return position, quat, jnp.hstack([moving, turning]).T

@@ -9,14 +9,14 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_ranges, check_within
+from jaxenv._util.config import check_ranges, check_within
+from jaxenv._util.quaternions import quat_from_yaw
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.sim2real.buffers import Range
 from jaxenv.sim2real.randomization import Randomization
-from jaxenv.tasks.frames import facing
 from jaxenv.tasks.manipulation.grasping import Grasping
 from jaxenv.tasks.robot_task import Parts, nearness
 
@@ -82,7 +82,7 @@ class Lift(Grasping):
         )
         return Start(
             qpos=self._first_pose(pose_key)
-            | {"cube": jnp.hstack([x[0], y[0], _HALF, facing(heading)])},
+            | {"cube": jnp.hstack([x[0], y[0], _HALF, quat_from_yaw(heading)])},
             buffers=self.Buffers(
                 **self._first_buffers(kit_key), goal=jnp.array([x[1], y[1], height])
             ),

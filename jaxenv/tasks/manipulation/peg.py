@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_ranges, check_within
+from jaxenv._util.config import check_ranges, check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build

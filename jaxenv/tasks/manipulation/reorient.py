@@ -10,7 +10,8 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_within
+from jaxenv._util import quaternions
+from jaxenv._util.config import check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Interface
@@ -19,7 +20,6 @@ from jaxenv.physics import Reading, build
 from jaxenv.robots.scene import add_robot
 from jaxenv.robots.shadow_hand import FINGERTIPS, SHADOW_HAND
 from jaxenv.sim2real.randomization import Randomization
-from jaxenv.tasks import frames
 from jaxenv.tasks.robot_task import Parts, RobotTask, action_rate, nearness
 
 _HALF = 0.025  # of the cube's edge, in m
@@ -131,7 +131,7 @@ class Reorient(RobotTask):
         goal = buffers.goal
         place = _SHOWN_AT.copy()
         return [Marker.box(place, (_HALF,) * 3, goal, rgb=build.WHITE[:3])] + [
-            Marker.box(place + frames.rotated(jnp.asarray(pos), goal), size, goal, rgb=rgb)
+            Marker.box(place + quaternions.rotate(jnp.asarray(pos), goal), size, goal, rgb=rgb)
             for pos, size, rgb in copy.deepcopy(_PATCHES)
         ]
 
@@ -143,7 +143,7 @@ class Reorient(RobotTask):
         place, quat = jnp.split(now.joint_pos("cube"), [3])
         names, turn = (
             SHADOW_HAND.joint_names,
-            frames.product(now.buffers.goal, frames.inverse(quat)),
+            quaternions.multiply(now.buffers.goal, quaternions.conjugate(quat)),
         )
         velocity, spin = jnp.split(now.joint_vel("cube"), 2)
         return {
@@ -152,8 +152,8 @@ class Reorient(RobotTask):
             "last_action": now.buffers.last_action,
             "fingertips": (now["fingertips"] - place).ravel(),
             "cube_position": place - _HOME.copy(),
-            "cube_axes": frames.rotated(jnp.eye(3)[:2], quat).ravel(),
-            "cube_velocity": jnp.hstack([velocity, frames.rotated(spin, quat)]),
+            "cube_axes": quaternions.rotate(jnp.eye(3)[:2], quat).ravel(),
+            "cube_velocity": jnp.hstack([velocity, quaternions.rotate(spin, quat)]),
             "to_goal": jnp.where(turn[0] < 0, -turn, turn),
         }
 
@@ -169,7 +169,7 @@ def _any_turn(key: jax.Array) -> jax.Array:
 
 
 def _angle(now: View, goal: jax.Array) -> jax.Array:
-    turn = frames.product(frames.inverse(now.joint_pos("cube")[3:]), goal)
+    turn = quaternions.multiply(quaternions.conjugate(now.joint_pos("cube")[3:]), goal)
     return 2 * jnp.arctan2(jnp.linalg.norm(turn[1:]), jnp.abs(turn[0]))
 
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv._util.quaternions import wrap_angle
 from jaxenv.core import lifecycle
 from jaxenv.core.env import Env, check_env, layers_of
 from jaxenv.core.state import Arrays
-from jaxenv.tasks.frames import wrapped
 from jaxenv.tasks.manipulation.arm_task import TOOL_RADIUS, ArmTask
 from jaxenv.tasks.manipulation.bounce import Bounce
 from jaxenv.tasks.manipulation.cabinet import Cabinet
@@ -58,7 +58,7 @@ def scripted_policy(env: Env) -> Callable[[Arrays, jax.Array], jax.Array]:
 
 def _lift(task: Lift, seen: Parts) -> jax.Array:
     across, cube = (jnp.arctan2(*seen[name][1::-1]) for name in ("tool_across", "cube_x"))
-    yaw = wrapped(4 * (cube - across)) / 4  # any two faces will do
+    yaw = wrap_angle(4 * (cube - across)) / 4  # any two faces will do
     is_closing, is_held = _grasp(task, seen, near=0.008, width=0.02)
     way = jnp.where(is_held, seen["to_goal"], _from_above(seen["to_grip"], 0.1 * jnp.abs(yaw)))
     turn = jnp.cross(seen["tool_along"], -_UP) + ~is_held * yaw * _UP

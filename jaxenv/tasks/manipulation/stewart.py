@@ -10,7 +10,8 @@ import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
-from jaxenv.core.config import check_ranges, check_within
+from jaxenv._util.config import check_ranges, check_within
+from jaxenv._util.quaternions import rotate_2d
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.task import Interface
@@ -18,7 +19,6 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.robots.stewart import PLATE_HEIGHT, PLATE_RADIUS, add_platform, leg_extensions
 from jaxenv.sim2real.buffers import Range
-from jaxenv.tasks.frames import turned
 from jaxenv.tasks.robot_task import Parts, RobotTask, action_rate, nearness
 
 _BALL_RADIUS = 0.1
@@ -90,7 +90,7 @@ class Stewart(RobotTask):
         kit_key, ball_key, shake_key = subkeys(key, 3)
         turn = (-np.pi, np.pi, (2,))
         distance, speed, angles = uniforms(ball_key, self.start_distance, self.start_speed, turn)
-        place, (vx, vy) = turned(jnp.array([[distance, 0], [speed, 0]]), angles)
+        place, (vx, vy) = rotate_2d(jnp.array([[distance, 0], [speed, 0]]), angles)
         amplitude, *timing = uniforms(
             shake_key, (*self.shake_amplitude, (2,)), (*self.shake_frequency, (2,)), turn
         )

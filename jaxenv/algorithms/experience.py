@@ -1,0 +1,107 @@
+"""Training rollouts: transitions to learn from, totals for the log, and a trace for videos."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+
+from jaxenv._util.tree import Struct
+from jaxenv.core.env import Env
+from jaxenv.core.state import State
+from jaxenv.parallel import collectives
+from jaxenv.recording.trace import Trace, trace_step
+from jaxenv.rollouts.policy import Actors, act, start_actors
+from jaxenv.rollouts.rollout import Transitions, transition
+
+TRACED_ENVS = 16
+"""Always traced, filmed or not: with one compiled program, videos cannot change a bit."""
+
+
+class Envs(Struct):
+    """A batch of envs, with what the log must know of each one's episode in progress."""
+
+    state: State
+    is_whole: jax.Array  # whether it ran from its first step
+    has_succeeded: jax.Array
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        return cls(state, state.episode_steps == 0, jnp.zeros_like(state.terminated))
+
+    @classmethod
+    def staggered(cls, env: Env, count: int, key: jax.Array) -> Self:
+        """Cuts first episodes short at random, or each rollout would show only one stage."""
+        reset_key, age_key = jax.random.split(key)
+        state = first_states(env, count, reset_key)
+        age = jax.random.randint(age_key, (count,), 0, env.episode_length, jnp.int32)
+        return cls.of(state.replace(episode_steps=collectives.own_rows(age)))
+
+
+def first_states(env: Env, count: int, key: jax.Array) -> State:
+    """This device's share of `count` envs."""
+    return jax.vmap(env.reset)(collectives.own_rows(jax.random.split(key, count)))
+
+
+class Rollout(Struct):
+    """What `collect` saw. The first two are this device's, and the rest are of all devices.
+
+    Attributes:
+        steps: (num_steps, num_envs) the transitions.
+        is_live: (num_steps, num_envs) false once an env without `autoreset` has finished.
+        counts: how many episodes `ended`, how many of them `diverged`, and how many were `whole`.
+        sums: the whole episodes' returns, lengths, successes and terms.
+        trace: the first `TRACED_ENVS` envs' poses.
+    """
+
+    steps: Transitions
+    is_live: jax.Array
+    counts: dict[str, jax.Array]
+    sums: dict[str, jax.Array]
+    trace: Trace
+
+
+def collect(
+    env: Env, policy: Any, envs: Envs, key: jax.Array, num_steps: int
+) -> tuple[Envs, Rollout]:
+    """Steps the envs with the policy's noise on."""
+    policy, count = policy.replace(deterministic=False), len(envs.is_whole)
+    traced = tuple(range(min(count, TRACED_ENVS)))
+
+    def step(carry: tuple[Actors, Envs], _: None) -> tuple[Any, Any]:
+        before, episodes = carry
+        actors, action = act(env, policy, before, None)
+        state, is_live = actors.state, ~before.state.is_over
+        has_succeeded = episodes.has_succeeded
+        totals = {"return": state.final.episode_return, "length": state.final.episode_steps}
+        if "success" in state.metrics:
+            totals["success_rate"] = has_succeeded = has_succeeded | (state.metrics["success"] > 0)
+        totals |= {f"term/{name}": total for name, total in state.final.episode_terms.items()}
+        ended = state.done & is_live
+        flags = {"ended": ended, "diverged": ended & state.diverged}
+        flags["whole"] = ended & episodes.is_whole
+        episodes = episodes.replace(
+            is_whole=episodes.is_whole | ended, has_succeeded=has_succeeded & ~ended
+        )
+        return (actors, episodes), Rollout(
+            transition(before, actors, action),
+            is_live,
+            {name: flag.sum() for name, flag in flags.items()},
+            {name: x.astype(float).sum(where=flags["whole"]) for name, x in totals.items()},
+            trace_step(before.state, state, traced),
+        )
+
+    actors = start_actors(env, key, count, None, envs.state, collectives.first_of(count))
+    (actors, envs), rollout = jax.lax.scan(
+        step, (actors, envs.replace(state=None)), None, num_steps
+    )
+    counts, sums = collectives.total(jax.tree.map(jnp.sum, (rollout.counts, rollout.sums)))
+    blocks = {
+        k: collectives.joined(x, axis=1)[:, :TRACED_ENVS] for k, x in rollout.trace.blocks.items()
+    }
+    trace = rollout.trace.replace(blocks=blocks, envs=tuple(range(blocks["bool"].shape[1])))
+    return envs.replace(state=actors.state), rollout.replace(counts=counts, sums=sums, trace=trace)
+
+
+def flatten_time(tree: Any) -> Any:
+    """(num_steps, num_envs, ...) as (num_steps * num_envs, ...)."""
+    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), tree)

@@ -1,1 +1,0 @@
-"""Learners, the run loop and run folders."""

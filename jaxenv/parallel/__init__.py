@@ -1,0 +1,1 @@
+"""Meshes, collectives, process groups, and whether a batch fits."""

@@ -1,0 +1,1 @@
+"""Traces of poses, the episodes in them, and their videos."""

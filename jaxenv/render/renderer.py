@@ -1,0 +1,68 @@
+"""Draws poses on the host, with the renderer that suits the scene."""
+
+import functools
+from typing import Any
+
+import jax
+import mujoco
+import numpy as np
+
+from jaxenv._util.checks import check_name
+from jaxenv.core.task import Task
+from jaxenv.physics.engine import default_platform, on_host
+from jaxenv.physics.poses import Placement, Poses, place
+from jaxenv.render.camera import CameraChoice, check_camera, model_camera
+from jaxenv.render.geoms import has_meshes, has_textures
+from jaxenv.render.picture import RenderOptions, picture
+
+
+class Renderer:
+    """`renderer(placement, buffers)` is a picture. What cannot be drawn is refused at once."""
+
+    def __init__(self, task: Task, options: RenderOptions, renderer: str) -> None:
+        check_name("renderer", renderer, ("auto", "raycast", "opengl"))
+        model = task.model
+        check_camera(model, options.camera)
+        self._task, self._options, self._data = task, options, mujoco.MjData(model)
+        if renderer == "raycast":
+            check_castable(model, options.camera, "Use renderer='opengl'.")
+        needs_opengl = _uncastable(model, options.camera) or has_textures(model)
+        self._opengl = None
+        if renderer == "opengl" or (renderer == "auto" and needs_opengl):
+            from jaxenv.render.opengl import opengl_renderer
+
+            self._opengl = opengl_renderer(model, options)
+
+    def __call__(self, placement: Placement, buffers: Any) -> np.ndarray:
+        poses = place(self._task.model, self._data, placement)
+        if self._opengl:
+            return self._opengl(self._data, poses, self._task.markers(buffers))
+        with on_host():  # on a GPU, each trip of the caster's loops would wait for the host
+            return np.asarray(
+                _ray_cast(*jax.device_get((self._task, poses, buffers)), self._options)
+            )
+
+
+def check_castable(model: mujoco.MjModel, camera: CameraChoice, remedy: str) -> None:
+    check_camera(model, camera)
+    if obstacle := _uncastable(model, camera):
+        raise ValueError(f"The ray caster cannot draw this, since {obstacle}. {remedy}")
+
+
+def _uncastable(model: mujoco.MjModel, camera: CameraChoice) -> str | None:
+    if has_meshes(model):
+        return "the scene shows meshes"
+    index = model_camera(model, camera)
+    if (
+        index is not None
+        and model.cam_projection[index] != mujoco.mjtProjection.mjPROJ_PERSPECTIVE.value
+    ):
+        return "the camera is not a perspective one"
+    return None
+
+
+@functools.partial(jax.jit, static_argnames="options")
+def _ray_cast(task: Task, poses: Poses, buffers: Any, options: RenderOptions) -> jax.Array:
+    return picture(
+        task.model, poses, task.markers(buffers), options, by_tiles=default_platform() == "cpu"
+    )

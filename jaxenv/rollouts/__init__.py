@@ -1,0 +1,1 @@
+"""Policies, and running them on batches of envs."""

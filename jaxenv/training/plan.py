@@ -1,0 +1,197 @@
+"""A run's settings, checked and resolved, and when each of its chores is due."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding
+
+from jaxenv._util.checks import shown
+from jaxenv._util.config import Config, check_count
+from jaxenv._util.files import PathLike
+from jaxenv.algorithms.agents import Learner
+from jaxenv.algorithms.base import Algorithm
+from jaxenv.algorithms.experience import TRACED_ENVS
+from jaxenv.core.env import Env, check_env, seed_key
+from jaxenv.parallel.capacity import check_fits
+from jaxenv.parallel.mesh import Devices, mesh_of, size_of
+from jaxenv.parallel.process_group import ProcessGroup
+from jaxenv.physics.poses import Placement
+from jaxenv.recording.record import refuse_oversize
+from jaxenv.render.video_writer import Clip, VideoWriter
+from jaxenv.training import update
+from jaxenv.training.memory import check_samples_fit, learning_bytes
+from jaxenv.training.schedules import Schedules
+from jaxenv.training.videos import Videos
+
+
+class Settings(Config):
+    """The plain arguments of `train`, which documents them."""
+
+    total_steps: int
+    seed: int = 0
+    eval_every_steps: int | None = None
+    eval_episodes: int = 16
+    checkpoint_every_steps: int | None = None
+    log_every_steps: int | None = None
+    tensorboard: bool = False
+    start_from: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Due:
+    """The chores of one update."""
+
+    evaluation: bool = False
+    eval_video: bool = False
+    train_video: bool = False
+    checkpoint: bool = False
+    log: bool = False
+
+
+class Plan:
+    """Refuses whatever cannot work, so that no folder is made and no time is spent on it."""
+
+    def __init__(
+        self,
+        env: Env,
+        algorithm: Algorithm,
+        *,
+        total_steps: int | None = None,
+        eval_video: Videos | bool | None = None,
+        train_video: Videos | bool = False,
+        schedules: Mapping[str, Any] | None = None,
+        start_from: PathLike | None = None,
+        devices: Devices = None,
+        **settings: Any,
+    ) -> None:
+        check_env(env)
+        update.name_of(algorithm)
+        if start_from is not None and getattr(algorithm, "initial_std", None) is not None:
+            raise ValueError("An agent from start_from keeps its own noise: leave out initial_std.")
+        if isinstance(start_from, str | os.PathLike):
+            start_from = str(Path(start_from).expanduser().resolve())
+        self.env, self.schedules = env, Schedules(env, schedules)
+        total_steps = None if total_steps is None else check_count("total_steps", total_steps)
+        self.algorithm, total_steps = update.resolve(algorithm, env, total_steps)
+        self.settings = Settings(total_steps=total_steps, start_from=start_from, **settings)
+        self.learn_key, self.eval_key = jax.random.split(seed_key(self.settings.seed))
+        self.steps_per_update = update.steps_per_update(self.algorithm, env)
+        self.mesh = mesh_of(devices)
+        self.devices = size_of(self.mesh) if devices != "all" else "all"
+        self.processes = ProcessGroup(self.mesh)
+        update.check_split(self.algorithm, self.mesh)
+        self.last_step = self._rounded_up(self.settings.total_steps)
+        self.blank_agent = jax.eval_shape(update.create_agent, self.algorithm, env, self.learn_key)
+
+        episodes = check_count("eval_episodes", self.settings.eval_episodes, least=0)
+        if not episodes and (self.settings.eval_every_steps or eval_video):
+            raise ValueError(
+                "eval_episodes=0 turns evaluation off: leave out eval_every_steps and eval_video."
+            )
+        eval_video = bool(episodes) if eval_video is None else eval_video
+        self.eval_video = self._videos("eval_video", eval_video, episodes)
+        if self.eval_video:
+            remedy = "To train with so long an episode_length, set eval_video to false"
+            refuse_oversize(env, env.episode_length, self.eval_video.episodes, remedy)
+        self.train_video = self._videos(
+            "train_video", train_video, min(TRACED_ENVS, self.algorithm.num_envs)
+        )
+
+        self._evaluation = self._period("eval_every_steps", self.settings.eval_every_steps, 10)
+        self._checkpoint = self._period(
+            "checkpoint_every_steps", self.settings.checkpoint_every_steps, 10
+        )
+        self._log = self._period("log_every_steps", self.settings.log_every_steps, 100)
+        self._train_video, self._eval_video = (
+            self._period(f"every_steps of {name}", videos.every_steps if videos else None, 2)
+            for name, videos in (("train_video", self.train_video), ("eval_video", self.eval_video))
+        )
+        if self.eval_video and (self.eval_video.every_steps or self._evaluation) < self._evaluation:
+            raise ValueError(
+                f"eval_video asks for a video every {self.eval_video.every_steps:,} steps, but "
+                f"evaluations are {int(self._evaluation):,} apart. Lower eval_every_steps."
+            )
+        self._check_memory()
+
+    def blank_learner(self) -> Learner:
+        """The learner's shapes, each with its place on the devices."""
+        start = update.start.trace(self.algorithm, self.env, self.learn_key, mesh=self.mesh)
+        if (mesh := self.mesh) is None:
+            return start.out_info
+        specs = jax.tree.broadcast(update.layout(self.algorithm, mesh), start.out_info)
+        return jax.tree.map(
+            lambda x, spec: x.update(sharding=NamedSharding(mesh, spec)), start.out_info, specs
+        )
+
+    def due(self, step: int) -> Due:
+        """What to do after the update that ended at `step`. At the run's end, that is all."""
+
+        def has_passed(period: Fraction, since: int) -> bool:
+            return step >= self.last_step or step // period > since // period
+
+        before = step - self.steps_per_update
+        evaluation = bool(self.settings.eval_episodes) and has_passed(self._evaluation, before)
+        checkpoint = has_passed(self._checkpoint, before)
+        # An evaluation is filmed if a video has fallen due since the one before it.
+        last_evaluation = self._rounded_up((step // self._evaluation - 1) * self._evaluation)
+        is_recorded = evaluation and has_passed(self._eval_video, last_evaluation)
+        return Due(
+            evaluation=evaluation,
+            eval_video=bool(self.eval_video) and is_recorded,
+            train_video=bool(self.train_video) and has_passed(self._train_video, before),
+            checkpoint=checkpoint,
+            log=checkpoint or evaluation or has_passed(self._log, before),
+        )
+
+    def _check_memory(self) -> None:
+        algorithm, env, mesh = self.algorithm, self.env, self.mesh
+        check_samples_fit(algorithm, env, mesh)
+        check_fits(
+            env,
+            "num_envs",
+            algorithm.num_envs,
+            lambda: update.update.lower(
+                algorithm, self.schedules.env_at(0), self.blank_learner(), np.float32(0), mesh
+            ),
+            kept_bytes=lambda _: algorithm.unroll * learning_bytes(algorithm, env),
+            mesh=mesh,
+            unit=update.shard_multiple(algorithm),
+            other_remedy=". A shorter unroll takes less",
+        )
+        check_fits(env, "eval_episodes", self.settings.eval_episodes, lambda: None)
+
+    def _rounded_up(self, step: Fraction | int) -> int:
+        return -(-step // self.steps_per_update) * self.steps_per_update
+
+    def _period(self, name: str, every_steps: int | None, times: int) -> Fraction:
+        if every_steps is None:
+            return max(Fraction(self.last_step, times), Fraction(self.steps_per_update))
+        if every_steps < self.steps_per_update:
+            raise ValueError(
+                f"{name} is {every_steps:,}, but it counts env steps summed over all envs, and "
+                f"one update takes {self.steps_per_update:,}. Use at least that."
+            )
+        return Fraction(every_steps)
+
+    def _videos(self, name: str, videos: Videos | bool, most_episodes: int) -> Videos | None:
+        if videos is False:
+            return None
+        videos = Videos() if videos is True else videos
+        if not isinstance(videos, Videos):
+            raise TypeError(
+                f"{name} must be True, False or jaxenv.Videos(...), not {shown(videos)}."
+            )
+        if videos.episodes > most_episodes:
+            raise ValueError(
+                f"{name} can film at most {most_episodes} episodes at a time here, not "
+                f"{videos.episodes}."
+            )
+        longest = Clip(Placement(np.empty((self.env.episode_length + 1, 0))), None, {})
+        VideoWriter(self.env, **videos.options).check_video([longest])
+        return videos
