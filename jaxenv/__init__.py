@@ -8,9 +8,10 @@ from jaxenv._util.tree import Struct
 from jaxenv._util.version import __version__ as __version__
 from jaxenv.core.env import Env
 from jaxenv.core.marker import Marker
+from jaxenv.core.mirror import Mirror
 from jaxenv.core.registry import list_tasks, make
 from jaxenv.core.state import State
-from jaxenv.core.task import Interface, Task, Term
+from jaxenv.core.task import Interface, Observation, Task, Term
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.recording.episode import Episode
@@ -21,7 +22,7 @@ from jaxenv.recording.trace import with_recording
 from jaxenv.render.camera import Camera
 from jaxenv.rollouts.chunk import step_chunk
 from jaxenv.rollouts.evaluate import Scores, evaluate
-from jaxenv.rollouts.policy import random_policy
+from jaxenv.rollouts.policy import random_policy, state_policy
 from jaxenv.rollouts.rollout import Transitions, rollout
 from jaxenv.storage.offload import offload, onload
 from jaxenv.storage.snapshot import load_state, save_state
@@ -31,25 +32,32 @@ from jaxenv.transforms.repeat import repeat_action
 from jaxenv.transforms.stack import stack_observations
 
 if TYPE_CHECKING:
-    from jaxenv import testing
+    from jaxenv import algorithms, testing
+    from jaxenv.algorithms.base import Algorithm
+    from jaxenv.algorithms.distill import Distill
     from jaxenv.algorithms.grpo import GRPO
     from jaxenv.algorithms.ppo import PPO
     from jaxenv.algorithms.sac import SAC
     from jaxenv.exporting.export import export
     from jaxenv.training.pretrained import list_pretrained, load_pretrained
+    from jaxenv.training.resume import resume
     from jaxenv.training.run import Run, load_run
-    from jaxenv.training.train import resume, train
+    from jaxenv.training.train import train
     from jaxenv.training.videos import Videos
 
 __all__ = [
     "GRPO",
     "PPO",
     "SAC",
+    "Algorithm",
     "Camera",
+    "Distill",
     "Env",
     "Episode",
     "Interface",
     "Marker",
+    "Mirror",
+    "Observation",
     "Reading",
     "Recorder",
     "Recording",
@@ -63,6 +71,7 @@ __all__ = [
     "Transitions",
     "Videos",
     "View",
+    "algorithms",
     "autoreset",
     "draw",
     "evaluate",
@@ -84,6 +93,7 @@ __all__ = [
     "save_state",
     "sim2real",
     "stack_observations",
+    "state_policy",
     "step_chunk",
     "tasks",
     "testing",
@@ -105,7 +115,7 @@ _LOADED_ON_USE = {
     "list_pretrained": "training.pretrained",
     "load_pretrained": "training.pretrained",
     "load_run": "training.run",
-    "resume": "training.train",
+    "resume": "training.resume",
     "train": "training.train",
 }
 

@@ -96,7 +96,7 @@ def test_replicas_stay_equal_and_learn(name, engine):
     learner = update.start(plan.algorithm, env, KEY, mesh=plan.mesh)
     for _ in range(25):
         learner, report, _ = update.update(plan.algorithm, env, learner, np.float32(0), plan.mesh)
-    for leaf in jax.tree.leaves((learner.agent, learner.trainer, report)):
+    for leaf in jax.tree.leaves((learner.agent, learner.opt_state, report)):
         first, *others = _shards(leaf)
         assert len(others) == 3
         assert all((first == other).all() for other in others)

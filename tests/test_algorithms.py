@@ -11,10 +11,12 @@ from toys import KEY, QUIET, Puck, assert_same, batch_reset, small
 import jaxenv
 from jaxenv.algorithms import grpo, ppo, presets
 from jaxenv.algorithms.experience import Envs, collect
-from jaxenv.algorithms.networks import RunningMeanStd, _patches
+from jaxenv.algorithms.networks import _patches
+from jaxenv.algorithms.normalizer import RunningMeanStd
 from jaxenv.algorithms.replay import Replay, Step
 from jaxenv.parallel.capacity import nbytes
 from jaxenv.training import update
+from jaxenv.training.algorithm_config import BUILT_IN
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -163,7 +165,7 @@ def test_dense_layers_on_patches_are_convolutions():
 
 def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
     env = jaxenv.make("go2-joystick", episode_length=4, command_duration=(0.03, 0.05))
-    settings = update.resolve(small("grpo", num_envs=6, group_size=3, unroll=4), env)[0]
+    settings = small("grpo", num_envs=6, group_size=3, unroll=4).resolve(env)[0]
     learner = update.start(settings, env, KEY)
     start = grpo.new_groups(env, learner.experience.state, 3)
     envs, rollout = jax.jit(collect, static_argnums=4)(
@@ -180,7 +182,7 @@ def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
 
 def test_each_grpo_update_draws_new_groups_and_keeps_persistent_data():
     env = jaxenv.make(Guess(mass=1e12))  # so that an episode ends where it began
-    settings = update.resolve(small("grpo"), env)[0]
+    settings = small("grpo").resolve(env)[0]
     learner, starts = update.start(settings, env, KEY), []
     for _ in range(3):
         learner = update.update(settings, env, learner, np.float32(0))[0]
@@ -255,7 +257,7 @@ def test_replay_gives_n_step_returns_of_the_newest_rows(chunks):
 
 def test_sacs_action_density_integrates_to_one():
     env = jaxenv.make(Puck())
-    policy = update.create_agent(update.resolve(small("sac"), env)[0], env, KEY).policy
+    policy = update.create_agent(small("sac").resolve(env)[0], env, KEY).policy
     actions, log_probs = policy.sample({"policy": jnp.zeros((20_000, 3))}, KEY)
     order = np.argsort(actions[:, 0])
     area = scipy.integrate.trapezoid(np.exp(log_probs)[order], actions[order, 0])
@@ -279,8 +281,8 @@ def test_running_moments_equal_those_of_the_chosen_samples():
 def test_every_task_has_a_valid_preset(name, platform, monkeypatch):
     monkeypatch.setattr(presets, "default_platform", lambda: platform)
     for env in map(jaxenv.make, jaxenv.list_tasks()):
-        settings, steps = update.resolve(update.from_table({"name": name}), env)
-        assert steps > 10 * update.steps_per_update(settings, env)
+        settings, steps = BUILT_IN[name]().resolve(env)
+        assert steps > 10 * settings.steps_per_update
         assert (settings.num_envs >= (128 if name == "sac" else 1024)) == (platform == "gpu")
 
 
@@ -292,16 +294,16 @@ def test_an_accelerator_takes_no_fewer_gradient_steps(name, given, steps, monkey
     env, counts = jaxenv.make("go2-joystick", engine="mujoco"), []
     for platform in ("cpu", "gpu"):
         monkeypatch.setattr(presets, "default_platform", lambda platform=platform: platform)
-        settings, total = update.resolve(update.from_table({"name": name} | given), env, steps)
+        settings, total = BUILT_IN[name](**given).resolve(env, steps)
         each = settings.epochs * settings.minibatches if name == "ppo" else settings.gradient_steps
-        counts.append(each * total / update.steps_per_update(settings, env))
+        counts.append(each * total / settings.steps_per_update)
     assert counts[1] >= counts[0]
 
 
 def test_sacs_buffer_on_an_accelerator_leaves_room_on_a_small_host(monkeypatch):
     monkeypatch.setattr(presets, "default_platform", lambda: "gpu")
     env = jaxenv.make("g1-track", engine="mujoco")  # which has the largest observations
-    learner = jax.eval_shape(update.start, update.resolve(jaxenv.SAC(), env)[0], env, KEY)
+    learner = jax.eval_shape(update.start, jaxenv.SAC().resolve(env)[0], env, KEY)
     assert nbytes(learner) < 3 * 2**30
 
 

@@ -9,7 +9,7 @@ from toys import assert_same, decode
 
 import jaxenv
 from jaxenv.cli import main
-from jaxenv.training import env_config, run_config
+from jaxenv.training import algorithm_config, env_config, run_config
 from jaxenv.training.plan import Plan
 
 EXAMPLES = Path(__file__).parent.parent / "docs" / "examples"
@@ -49,7 +49,8 @@ ALIASES = "a0: &a0 [1]\n" + "".join(
 
 def plan_of(path):
     config = run_config.read_file(Path(path))
-    return Plan(env_config.make_env(config, None), **run_config.train_arguments(config))
+    algorithm = algorithm_config.from_config(config)
+    return Plan(env_config.make_env(config, None), algorithm, **run_config.train_arguments(config))
 
 
 @pytest.mark.parametrize("suffix", TEXTS)
@@ -109,7 +110,7 @@ def test_every_format_and_spelling_gives_the_same_settings(suffix, count, encodi
         ("a.yaml", "algorithm: {hidden: [1e9]}", "16,384 units"),
         ("a.yaml", f"algorithm: {{hidden: {[8] * 999}}}", "32 layers"),
         ("a.yaml", "transforms: [{name: stack_observations, count: 1e9}]", "1000 observations"),
-        ("a.json", '{"format_version": 2}', "upgrade"),
+        ("a.json", '{"format_version": 3}', "upgrade"),
         ("a.toml", "seed: 1", "line 1"),
         ("a.toml", "total_steps = 2.5", "whole number"),
     ],

@@ -15,9 +15,9 @@ import pytest
 from toys import KEY, Puck, small
 
 import jaxenv
-from jaxenv.algorithms.networks import update_normalizers
+from jaxenv.algorithms import update_normalizers
 from jaxenv.cli import main
-from jaxenv.exporting import onnx_graph
+from jaxenv.exporting import arithmetic
 from jaxenv.robots import GO2
 from jaxenv.robots.scene import build_scene
 from jaxenv.training import env_config, update
@@ -30,7 +30,7 @@ STORED = Path(__file__).parent / "data" / "export-v1"
 
 def untrained(env, name="ppo"):
     """A run whose weights are random, and large enough for its actions to vary and to clip."""
-    settings = update.resolve(small(name, hidden=(16, 8)), env)[0]
+    settings = small(name, hidden=(16, 8)).resolve(env)[0]
     rng, policy = np.random.default_rng(0), update.create_agent(settings, env, KEY).policy
     policy = jax.tree.map(
         lambda x: x + np.float32(rng.normal(0, 0.2, x.shape)) * x.ndim / 2, policy
@@ -68,7 +68,7 @@ def test_nothing_is_written_on_a_mismatch_and_nothing_is_overwritten(monkeypatch
     jaxenv.export(run, "first")
     with pytest.raises(FileExistsError, match="Choose another folder"):
         jaxenv.export(run, "first")
-    monkeypatch.setattr(onnx_graph, "LARGEST_INPUT", 1.0)
+    monkeypatch.setitem(arithmetic.RULES, "logistic", arithmetic.RULES["tanh"])
     with pytest.raises(ArithmeticError, match="nothing was written"):
         jaxenv.export(run, "second")
     assert list(Path().iterdir()) == [Path("first")]

@@ -85,12 +85,12 @@ def test_passing_trouble_is_skipped_counted_and_shown(capsys):
 @pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
 def test_an_update_that_is_not_finite_changes_no_weight_and_is_named(name):
     env = jaxenv.make(Puck(lifetimes=(3, 6), speed=1.0))
-    settings = update.resolve(small(name, learning_rate=1e38), env)[0]
+    settings = small(name, learning_rate=1e38).resolve(env)[0]
     learner = update.start(settings, env, KEY)
-    before = jax.tree.map(np.array, (learner.agent, learner.trainer))
+    before = jax.tree.map(np.array, (learner.agent, learner.opt_state))
     learner, report, _ = update.update(settings, env, learner, np.float32(0))
     assert report.is_skipped
-    assert_same((learner.agent, learner.trainer), before)
+    assert_same((learner.agent, learner.opt_state), before)
     with pytest.raises(FloatingPointError, match=r"Not finite: .*policy_loss.*learning rate"):
         jaxenv.train(env, settings, total_steps=10**5, **QUIET)
 

@@ -22,7 +22,7 @@ def test_import_is_silent_light_and_changes_no_jax_setting():
 import sys, jax
 settings = dict(jax.config.values)
 import jaxenv
-heavy = {"mujoco.mjx", "optax", "orbax", "mediapy", "matplotlib", "jaxenv.learn"}
+heavy = {"mujoco.mjx", "optax", "orbax", "mediapy", "matplotlib", "jaxenv.algorithms"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 assert all(jax.config.values[name] == value for name, value in settings.items())
 assert not jax._src.xla_bridge.backends_are_initialized()

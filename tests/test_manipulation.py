@@ -6,9 +6,8 @@ import pytest
 from trials import Player, deepest_overlap
 
 import jaxenv
-from jaxenv.tasks import Bounce, Stewart
+from jaxenv.tasks import Bounce, Cabinet, Lift, Peg, Stewart
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
-from jaxenv.tasks.manipulation.grasping import Grasping
 from jaxenv.tasks.manipulation.scripted import scripted_policy
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -38,7 +37,7 @@ def test_a_script_solves_it_twice_running_and_out_earns_flailing_idling_and_hove
     player = Player(jaxenv.make(name), num_envs=8)
     task, solved = player.env.task, player.play("solve", episodes_per_env=2)
     others = player.play("random", episodes_per_env=3) + player.play("zero")
-    if isinstance(task, Grasping):
+    if isinstance(task, Cabinet | Lift | Peg):
         empty_handed = player.play("hover") + player.play("press")
         assert not any(trial.terms["hold"].any() for trial in empty_handed)
         others += empty_handed

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxenv
-from jaxenv.algorithms.presets import preset
+from jaxenv.algorithms.presets import for_task
 from jaxenv.robots import Leg, from_mjcf
 
 EXAMPLE = Path(__file__).parent.parent / "docs" / "examples" / "barkour.py"
@@ -65,7 +65,7 @@ def test_a_range_holds_only_where_the_joint_is_limited():
 @pytest.mark.usefixtures("quick_compiles")
 def test_the_barkour_gets_the_joystick_task_and_its_preset():
     task = runpy.run_path(str(EXAMPLE))["JOYSTICK"]
-    assert preset("ppo", task.name) == preset("ppo", "any-joystick") != preset("ppo", "any")
+    assert for_task("ppo", task.name) == for_task("ppo", "any-joystick") != for_task("ppo", "any")
     jaxenv.testing.check_task(task, engines=["mujoco"])
 
 

@@ -11,9 +11,7 @@ from toys import KEY, batch_reset, scripted, small
 
 import jaxenv
 from jaxenv.physics.mjx.derivatives import reversible
-from jaxenv.tasks import Reorient
-from jaxenv.tasks.locomotion.legged import Legged
-from jaxenv.training import update
+from jaxenv.tasks import Reorient, Track, Walking
 from jaxenv.training.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -52,7 +50,7 @@ def test_the_other_tasks_lower_for_accelerators(name):
 @pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
 def test_an_update_lowers_for_accelerators_and_leaves_its_networks_fast(name):
     plan = Plan(jaxenv.make("cartpole-swingup", engine="mjx"), small(name))
-    traced = update.update.trace(plan.algorithm, plan.env, plan.blank_learner(), np.float32(0))
+    traced = plan.check_update()
     assert _precisions(_for_accelerators(traced)) == {"HIGHEST", "reduced"}
 
 
@@ -61,7 +59,7 @@ def test_an_update_lowers_for_accelerators_and_leaves_its_networks_fast(name):
 def test_an_episode_is_finite_follows_mujoco_and_lowers_for_accelerators(name):
     exact, env = (jaxenv.make(name, engine=engine) for engine in ("mujoco", "mjx"))
     # Random actions soon have a robot on the ground, or show that it will stay up.
-    steps = 150 if isinstance(env.task, Legged | Reorient) else env.episode_length
+    steps = 150 if isinstance(env.task, Walking | Track | Reorient) else env.episode_length
     shape, script = (steps, ENVS, env.action_size), scripted(exact)
     actions = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     state, exact_step = batch_reset(exact, ENVS), jax.jit(jax.vmap(exact.step))

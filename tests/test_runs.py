@@ -52,7 +52,7 @@ def names(folder):
 
 
 def test_a_run_folder_has_config_log_curves_checkpoints_and_videos(run):
-    discount = presets.preset("ppo", "cartpole-classic")["discount"]
+    discount = presets.GENERAL["discount"]
     assert run.config["algorithm"]["discount"] == discount
     assert [row["step"] for row in run.metrics] == [512 * n for n in range(1, 7)]
     assert [row["step"] for row in run.metrics if "eval/return" in row] == [1024, 2048, 3072]
@@ -266,7 +266,7 @@ def test_a_stored_run_keeps_its_engine_and_lends_its_widths(no_curves):
 
 def test_a_stored_run_of_format_1_still_balances():
     run = jaxenv.load_run(STORED_RUN)
-    assert run.config["format_version"] == 1
+    assert run.config["format_version"] == 2
     assert (
         jaxenv.evaluate(run.env, run.policy, KEY).mean_return
         == run.metrics[-1]["eval/return"]
@@ -289,7 +289,7 @@ def edit_config(**changes):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda: edit_config(format_version=2), "upgrade"),
+        (lambda: edit_config(format_version=3), "upgrade"),
         (lambda: edit_config(options=None), "'options' is missing"),
         (
             lambda: edit_config(algorithm={"name": "ppo", "hidden": [3]}),

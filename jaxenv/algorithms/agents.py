@@ -1,6 +1,5 @@
 """What training produces: policies and critics, all callable pytrees."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -8,115 +7,144 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxenv._util.tree import Struct
-from jaxenv.algorithms.networks import Network, NormalizedNetwork, RunningMeanStd
+from jaxenv.algorithms.networks import Entries, Network, NormalizedNetwork
+from jaxenv.algorithms.normalizer import RunningMeanStd
+from jaxenv.algorithms.symmetry import Symmetry
 from jaxenv.core.env import Env
 from jaxenv.core.state import Arrays
 
-_LOG_STD_RANGE = (-5.0, 2.0)
+
+def hidden_after(algorithm: Any, module: Any, recurrent: Any = None) -> tuple[int, ...]:
+    """The user's module replaces the hidden layers, unless they are needed to read a memory."""
+    return algorithm.hidden if module is None or recurrent else ()
 
 
 class GaussianPolicy(Struct):
-    """`policy(obs, key) -> action`, with a spread that is the same in all states."""
+    """`policy(obs, key) -> action`, with a standard deviation that is the same in all states.
+
+    If it is recurrent, `policy(obs, key, memory) -> (action, memory)`, and an episode begins with
+    its `initial_memory`. If `deterministic`, it takes the mean action.
+    """
 
     mean: NormalizedNetwork
     log_std: jax.Array
     deterministic: bool = struct.field(pytree_node=False, default=True)
 
     @classmethod
-    def create(cls, settings: Any, env: Env, key: jax.Array) -> Self:
-        network = Network(settings.hidden, env.action_size, output_gain=0.01)
-        mean = NormalizedNetwork.create(network, settings.actor_obs, env.observation_spec, key)
-        return cls(mean, jnp.zeros(env.action_size) + jnp.log(settings.initial_std))
+    def create(
+        cls, algorithm: Any, env: Env, key: jax.Array, *, std: Any = 0.7, **memory: Any
+    ) -> Self:
+        """By the algorithm's `actor`, `actor_obs`, `hidden` and `symmetry`.
 
-    def __call__(self, obs: Arrays, key: jax.Array | None = None) -> jax.Array:
-        mean = self.mean(obs)
-        return mean if self.deterministic else mean + jnp.exp(self.log_std) * _noise(key, mean)
+        `std` is the first standard deviation, and `memory` may hold a `Network`'s `recurrent` and
+        `memory_size`.
+        """
+        hidden = hidden_after(algorithm, algorithm.actor, memory.get("recurrent"))
+        network = Network(hidden, env.action_size, 0.01, encoder=algorithm.actor, **memory)
+        symmetry = Symmetry.of(env, algorithm.actor_obs) if algorithm.symmetry else None
+        symmetry = symmetry and symmetry.with_outputs(symmetry.action)
+        mean = NormalizedNetwork.create(network, algorithm.actor_obs, env, key, symmetry=symmetry)
+        return cls(mean, jnp.zeros(env.action_size) + jnp.log(std))
+
+    @property
+    def initial_memory(self) -> jax.Array | None:
+        """(n,), or None unless it is recurrent."""
+        return self.mean.initial_memory
+
+    @property
+    def std(self) -> jax.Array:
+        """(action_size,)"""
+        if symmetry := self.mean.symmetry:
+            return jnp.exp((self.log_std + symmetry.action.unsigned()(self.log_std)) / 2)
+        return jnp.exp(self.log_std)
+
+    def __call__(self, obs: Arrays, key: jax.Array | None = None, memory: Any = None) -> Any:
+        action, memory = self.mean.unroll(obs, memory)
+        action = action if self.deterministic else action + self.std * noise(key, action)
+        return action if memory is None else (action, memory)
 
     def log_prob(self, mean: jax.Array, action: jax.Array) -> jax.Array:
-        return jax.scipy.stats.norm.logpdf(action, mean, jnp.exp(self.log_std)).sum(axis=-1)
+        """(...) of actions (..., action_size), where `mean` is `policy.mean(obs)`."""
+        return jax.scipy.stats.norm.logpdf(action, mean, self.std).sum(axis=-1)
 
     def entropy(self) -> jax.Array:
+        """() in nats."""
         return jnp.sum(self.log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e))
 
 
-class SquashedPolicy(Struct):
-    """`policy(obs, key) -> action`: tanh of a Gaussian whose spread depends on the state."""
-
-    head: NormalizedNetwork
-    deterministic: bool = struct.field(pytree_node=False, default=True)
-
-    def __call__(self, obs: Arrays, key: jax.Array | None = None) -> jax.Array:
-        if self.deterministic:
-            return jnp.tanh(self._gaussian(obs)[0])
-        return self.sample(obs, key)[0]
-
-    def sample(self, obs: Arrays, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-        """An action, and the logarithm of its density."""
-        mean, log_std = self._gaussian(obs)
-        noise = _noise(key, mean)
-        raw = mean + jnp.exp(log_std) * noise
-        log_slope = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))  # of tanh, stably
-        log_prob = jax.scipy.stats.norm.logpdf(noise) - log_std - log_slope
-        return jnp.tanh(raw), log_prob.sum(axis=-1)
-
-    def _gaussian(self, obs: Arrays) -> tuple[jax.Array, jax.Array]:
-        mean, spread = jnp.split(self.head(obs), 2, axis=-1)
-        low, high = _LOG_STD_RANGE
-        # The offset makes an untrained policy's actions about uniform.
-        return mean, low + (high - low) * jax.nn.sigmoid(spread + 0.8)
-
-
-def _noise(key: jax.Array | None, like: jax.Array) -> jax.Array:
+def noise(key: jax.Array | None, like: jax.Array) -> jax.Array:
     if key is None:
         raise TypeError("A stochastic policy needs a key: call policy(obs, key).")
     return jax.random.normal(key, like.shape)
 
 
 class ValueCritic(Struct):
-    """`critic(obs) -> value`. Its network predicts standardised returns."""
+    """`critic(obs) -> value`, or if it is recurrent `critic(obs, memory) -> (value, memory)`.
+
+    Its network `head` predicts returns as standardised by `returns`, which begin as 0 and 1.
+    """
 
     head: NormalizedNetwork
     returns: RunningMeanStd
 
-    def __call__(self, obs: Arrays) -> jax.Array:
-        return self.head(obs)[..., 0] * self.returns.std + self.returns.mean
+    @classmethod
+    def create(
+        cls,
+        algorithm: Any,
+        env: Env,
+        key: jax.Array,
+        *,
+        entries: Entries | None = None,
+        module: Any = None,
+        **memory: Any,
+    ) -> Self:
+        """On `entries`, by default the actor's. The rest is as for `GaussianPolicy.create`."""
+        entries = entries or algorithm.actor_obs
+        hidden = hidden_after(algorithm, module, memory.get("recurrent"))
+        network = Network(hidden, 1, encoder=module, **memory)
+        symmetry = Symmetry.of(env, entries) if algorithm.symmetry else None
+        head = NormalizedNetwork.create(network, entries, env, key, symmetry=symmetry)
+        return cls(head, RunningMeanStd.unit(()))
 
+    @property
+    def initial_memory(self) -> jax.Array | None:
+        """(n,), or None unless it is recurrent."""
+        return self.head.initial_memory
 
-class TwinCritic(Struct):
-    """`critic(obs, action) -> values` (2, ...): two independent estimates."""
+    def __call__(self, obs: Arrays, memory: Any = None) -> Any:
+        value, memory = self.unroll(obs, memory)
+        return value if memory is None else (value, memory)
 
-    heads: tuple[NormalizedNetwork, ...]
-
-    def __call__(self, obs: Arrays, action: jax.Array) -> jax.Array:
-        return jnp.stack([head(obs, action)[..., 0] for head in self.heads])
+    def unroll(self, obs: Arrays, memory: Any, done: Any = None) -> tuple[jax.Array, Any]:
+        """Values and memories, as `NormalizedNetwork.unroll` gives outputs and memories."""
+        output, memory = self.head.unroll(obs, memory, done)
+        return output[..., 0] * self.returns.std + self.returns.mean, memory
 
 
 class Agent(Struct):
+    """What a run saves for later use.
+
+    Attributes:
+        policy: a callable pytree. If it has a field `deterministic`, `collect` turns that off.
+        critic: any pytree, or None.
+    """
+
     policy: Any
     critic: Any = None
 
-    @property
-    def value(self) -> Callable[[Arrays], jax.Array] | None:
-        if isinstance(self.critic, TwinCritic):
-            return jax.tree_util.Partial(_value_of_own_action, self)
-        return self.critic
-
-
-def _value_of_own_action(agent: Agent, obs: Arrays) -> jax.Array:
-    return agent.critic(obs, agent.policy(obs)).min(axis=0)
-
 
 class Learner(Struct):
-    """Everything that training changes.
+    """Everything that training changes, and so all that a checkpoint holds.
 
     Attributes:
         agent: the policy and its critic.
-        trainer: the optimisers and the like, which a skipped update leaves alone too.
-        experience: the envs and any replay buffer, which go on through a skipped update.
-        key: the source of all further randomness.
+        opt_state: the optimisers' states, target networks and the like. A skipped update leaves
+            this and the agent alone.
+        experience: the `Envs` and any replay buffer, which go on through a skipped update.
+        key: the source of all further randomness, the same on every device.
     """
 
     agent: Agent
-    trainer: Any
+    opt_state: Any
     experience: Any
     key: jax.Array

@@ -1,56 +1,231 @@
-"""What the algorithms' settings have in common."""
+"""The base class of algorithms."""
 
-import itertools
-import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax
+import optax
 
 from jaxenv._util.checks import shown
-from jaxenv._util.config import Config, annotations, check_count
+from jaxenv._util.config import Config, annotations
+from jaxenv._util.tree import Tree
+from jaxenv.algorithms import presets
+from jaxenv.algorithms.agents import Agent, Learner
+from jaxenv.algorithms.experience import Envs, Rollout
+from jaxenv.algorithms.networks import Entries
+from jaxenv.algorithms.normalizer import is_statistic
+from jaxenv.algorithms.presets import Preset
+from jaxenv.algorithms.settings import check_counts, check_floats, check_hidden, check_network
+from jaxenv.core.env import Env
+from jaxenv.core.task import entry_names
+from jaxenv.parallel import collectives
+from jaxenv.parallel.capacity import nbytes
 
-_MOST_LAYERS, _WIDEST, _MOST_WEIGHTS = 32, 16_384, 100_000_000
-_SHARES = {"discount", "gae_lambda", "target_rate"}
-_MAY_BE_ZERO = {"kl_weight"}
-_ANY_SIGN = {"entropy_bonus", "target_entropy"}
+Losses = dict[str, jax.Array]
+
+_LAST_RATE = 0.1  # as a share of the first
 
 
 class Algorithm(Config):
-    """An algorithm's settings. One that is left as None comes from the task's preset."""
+    """Base class of algorithms. Subclasses are frozen, and their fields are their settings.
+
+    A subclass writes `create_agent` and `update`; the other methods are optional. A setting that is
+    left as None comes from the task's preset for the device. Float settings are traced in
+    `create_agent`, `init` and `update`. On a mesh each device runs the last two on its own envs.
+
+    Attributes:
+        num_envs: envs stepped side by side.
+        unroll: steps per env in one update.
+        learning_rate: Adam's first step size.
+        decay_steps: the env steps in which that would fall to zero; it stops at a tenth.
+        max_grad_norm: the limit on the gradient's norm, for actor and critic each.
+        optimizer: an optax transformation in place of those three. Gradients are then clipped only
+            if `max_grad_norm` is given too.
+        hidden: the hidden layers' widths, for actor and critic each.
+        actor: a Flax module in place of the actor's hidden layers. It maps a batch of normalised
+            observations, or a dict of them for several entries, to features (batch, n).
+        actor_obs: the entry of `obs` to act on, or a tuple of several: by default "pixels" where
+            there is one, else "policy".
+        symmetry: whether the networks treat left and right alike, by the task's `mirrors`.
+    """
 
     num_envs: int | None = None
+    unroll: int | None = None
     learning_rate: float | None = None
     decay_steps: int | None = None
-    discount: float | None = None
     max_grad_norm: float | None = None
+    optimizer: optax.GradientTransformation | None = None
     hidden: tuple[int, ...] | None = None
-    actor_obs: str | None = None
+    actor: nn.Module | None = None
+    actor_obs: Entries | None = None
+    symmetry: bool | None = None
+
+    # Whose presets in the tasks' families it takes, for the settings that it has.
+    preset_name: ClassVar[str] = "ppo"
+    # The settings that shape an agent: those that `load_run` needs, and `start_from` hands on.
+    network_settings: ClassVar[tuple[str, ...]] = ("hidden", "actor", "actor_obs", "symmetry")
+    # Those that only shape a new agent's first weights, and so cannot go with `start_from`.
+    initial_settings: ClassVar[tuple[str, ...]] = ("initial_std",)
+    # Those that may name another run, which `train` opens and keeps a copy of.
+    run_settings: ClassVar[tuple[str, ...]] = ()
+    # What `shard_multiple` envs make up, for errors.
+    shard_unit: ClassVar[str] = "equal shares"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in annotations(type(self)):
-            _check(name, getattr(self, name))
-        widths = self.hidden or ()
-        weights = sum(a * b for a, b in itertools.pairwise(widths))
-        if (
-            len(widths) > _MOST_LAYERS
-            or max(widths, default=0) > _WIDEST
-            or weights > _MOST_WEIGHTS
-        ):
-            raise ValueError(
-                f"hidden is {shown(widths)}. It takes up to {_MOST_LAYERS} layers, {_WIDEST:,} "
-                f"units in one, and {_MOST_WEIGHTS:,} weights between them."
+        if not isinstance(self.optimizer, optax.GradientTransformation | None):
+            raise TypeError(
+                "optimizer must be an optax transformation, such as optax.adamw(3e-4), not "
+                f"{shown(self.optimizer)}."
             )
+        super().__post_init__()
+        check_counts(self, "num_envs", "unroll", "decay_steps")
+        check_floats(self, "learning_rate", "max_grad_norm")
+        check_network(self, "actor", "actor_obs")
+        check_hidden(self.hidden or ())
+        if self.optimizer and (self.learning_rate is not None or self.decay_steps):
+            raise ValueError("optimizer has its own rate: leave out learning_rate and decay_steps.")
+
+    def create_agent(self, env: Env, key: jax.Array) -> Agent:
+        """A new policy, and any critic."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define create_agent(self, env, key)."
+        )
+
+    def init(self, env: Env, agent: Agent, key: jax.Array) -> Learner:
+        """By default an `opt_state` for "policy" and any "critic", and `Envs` as experience."""
+        key, envs_key = jax.random.split(key)
+        parts = {"policy": agent.policy, "critic": agent.critic}
+        opt_state = {name: self.init_optimizer(x) for name, x in parts.items() if x is not None}
+        assert self.num_envs
+        envs = Envs.staggered(env, self.num_envs, envs_key, agent.policy)
+        return Learner(agent, opt_state, envs, key)
+
+    def update(
+        self, env: Env, learner: Learner, step: jax.Array
+    ) -> tuple[Learner, Rollout, Losses]:
+        """One rollout from `collect` and its learning, after `step` env steps.
+
+        It returns the next learner, the rollout, and values to log, each of which is averaged.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} must define update(self, env, learner, step)."
+        )
+
+    def value(self, agent: Agent) -> Any:
+        """What a run offers as `run.value`; by default the critic."""
+        return agent.critic
+
+    def init_optimizer(self, params: Any) -> Any:
+        """The optimiser's state for a pytree, such as a policy. Its normalisers are left out."""
+        return self._optimizer(0.0).init(_trainable(params))
+
+    def apply_gradients(
+        self, params: Tree, grads: Tree, opt_state: Any, step: jax.Array, loss: Any = None
+    ) -> tuple[Tree, Any]:
+        """`params` and `opt_state` after one step along the devices' mean gradient.
+
+        `step` is `update`'s, for the learning rate. `loss` is for optimisers that read it.
+        """
+        grads, loss = collectives.mean((_trainable(grads), loss))
+        updates, opt_state = self._optimizer(step).update(
+            grads, opt_state, _trainable(params), **({} if loss is None else {"value": loss})
+        )
+        params = jax.tree.map(
+            lambda old, change: old if is_statistic(old) else optax.apply_updates(old, change),
+            params,
+            updates,
+            is_leaf=is_statistic,
+        )
+        return params, opt_state
+
+    def defaults(self, env: Env, given: Mapping[str, Any]) -> Preset:
+        """Values for settings that are None, and "total_steps". `given` has those that are not."""
+        spec = env.observation_spec
+        actor_obs = self.actor_obs or ("pixels" if "pixels" in spec else "policy")
+        is_from_pixels = "pixels" in entry_names("actor_obs", actor_obs)
+        settings = self.preset(env.task.name, is_from_pixels)
+        settings = {"decay_steps": settings["total_steps"]} | settings
+        # Pictures fill an accelerator's memory, so their batches do not grow.
+        if presets.is_on_accelerator() and not is_from_pixels:
+            settings |= self.accelerator_preset(env.task.name, settings, given)
+        if self.optimizer:
+            settings |= dict.fromkeys(("learning_rate", "decay_steps", "max_grad_norm"))
+        if not self.uses_hidden:
+            settings["hidden"] = None
+        critic_obs = "critic" if "critic" in spec else actor_obs
+        return settings | {"actor_obs": actor_obs, "critic_obs": critic_obs, "symmetry": False}
+
+    def preset(self, task: str, is_from_pixels: bool) -> Preset:
+        """The settings on a CPU for a task's name."""
+        own = presets.GENERAL | presets.for_task(self.preset_name, task)
+        return own | (presets.FROM_PIXELS if is_from_pixels else {})
+
+    def accelerator_preset(self, task: str, small: Preset, given: Mapping[str, Any]) -> Preset:
+        """What a GPU or TPU changes in the CPU's settings, `small`."""
+        grown = presets.grown(small, given)
+        return grown | (presets.wide_networks(task) if presets.is_large(grown, small) else {})
+
+    def check(self, env: Env) -> None:
+        """Raises if the settings, with their defaults filled in, do not fit together or `env`."""
+        if self.hidden is not None and not self.uses_hidden:
+            raise ValueError("Your modules replace all the hidden layers: leave out hidden.")
+
+    def resolve(self, env: Env, total_steps: int | None = None) -> tuple[Self, int]:
+        """A copy with its defaults filled in, and the run's length."""
+        values = {name: getattr(self, name) for name in annotations(type(self))}
+        given = {k: x for k, x in (values | {"total_steps": total_steps}).items() if x is not None}
+        defaults = self.defaults(env, given)
+        unset = {name: defaults.get(name) for name in values if name not in given}
+        return self.replace(**unset), total_steps or defaults["total_steps"]
+
+    @property
+    def uses_hidden(self) -> bool:
+        """Whether any network has the layers of `hidden`."""
+        return True
+
+    @property
+    def steps_per_update(self) -> int:
+        """The env steps of one update, summed over all envs."""
+        assert self.num_envs
+        assert self.unroll
+        return self.num_envs * self.unroll
+
+    @property
+    def shard_multiple(self) -> int:
+        """Each device's envs must be a multiple of this."""
+        return 1
+
+    def experience_axes(self) -> Any:
+        """A prefix of `learner.experience`, with the axes that count envs. None is replicated."""
+        return 0
+
+    def sample_bytes(self, env: Env) -> dict[str, int]:
+        """For each setting that counts samples, the memory that one takes."""
+        return {}
+
+    def step_bytes(self, env: Env) -> int:
+        """The memory of one step's observations and action."""
+        entries = self.actor_obs, getattr(self, "critic_obs", None) or self.actor_obs
+        read = {name for names in entries for name in entry_names("entries", names)}
+        return nbytes([env.observation_spec[name] for name in read]) + 4 * env.action_size
+
+    def learning_bytes(self, env: Env) -> int:
+        """The memory of one step that a network learns from."""
+        return self.step_bytes(env) + 4 * sum(self.hidden or ())
+
+    def _optimizer(self, step: Any) -> optax.GradientTransformationExtraArgs:
+        limit = self.max_grad_norm
+        clip = optax.identity() if limit is None else optax.clip_by_global_norm(limit)
+        if self.optimizer:
+            return optax.chain(clip, self.optimizer)
+        # The rate does not depend on the run's length, so that a finished run can be extended.
+        assert self.decay_steps
+        decay = optax.linear_schedule(1.0, _LAST_RATE, (1 - _LAST_RATE) * self.decay_steps)
+        rate = optax.scale_by_learning_rate(self.learning_rate * decay(step))
+        return optax.chain(clip, optax.scale_by_adam(eps=1e-5), rate)
 
 
-def _check(name: str, value: Any) -> None:
-    if isinstance(value, int | tuple):
-        for count in value if isinstance(value, tuple) else [value]:
-            check_count(name, count)
-    elif not isinstance(value, float):
-        return
-    elif not math.isfinite(value):
-        raise ValueError(f"{name} must be finite.")
-    elif name in _SHARES:
-        if not 0 <= value <= 1:
-            raise ValueError(f"{name} must be between 0 and 1, not {value}.")
-    elif name not in _ANY_SIGN and (value < 0 or (value == 0 and name not in _MAY_BE_ZERO)):
-        raise ValueError(f"{name} must be positive, not {value}.")
+def _trainable(tree: Any) -> Any:
+    """Without the running statistics, which weight decay would shrink."""
+    return jax.tree.map(lambda x: None if is_statistic(x) else x, tree, is_leaf=is_statistic)

@@ -5,36 +5,52 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 
-from jaxenv._util.tree import Struct
+from jaxenv._util.tree import Struct, strongly_typed
 from jaxenv.core.env import Env
 from jaxenv.core.state import State
 from jaxenv.parallel import collectives
 from jaxenv.recording.trace import Trace, trace_step
-from jaxenv.rollouts.policy import Actors, act, start_actors
+from jaxenv.rollouts.policy import Actors, act, initial_memory, start_actors, with_noise_on
 from jaxenv.rollouts.rollout import Transitions, transition
 
 TRACED_ENVS = 16
-"""Always traced, filmed or not: with one compiled program, videos cannot change a bit."""
+"""Always traced, recorded or not: with one compiled program, videos cannot change a bit."""
 
 
 class Envs(Struct):
-    """A batch of envs, with what the log must know of each one's episode in progress."""
+    """A batch of envs in training, with what is carried along with each one's episode.
+
+    Attributes:
+        state: the envs' states; on a mesh, this device's.
+        is_whole: (envs,) whether the episode ran from its first step, and so counts in the log.
+        has_succeeded: (envs,) whether it has had a success.
+        memory, critic_memory: (envs, ...) those of a recurrent policy and critic, or None.
+    """
 
     state: State
-    is_whole: jax.Array  # whether it ran from its first step
+    is_whole: jax.Array
     has_succeeded: jax.Array
+    memory: Any = None
+    critic_memory: Any = None
 
     @classmethod
-    def of(cls, state: State) -> Self:
-        return cls(state, state.episode_steps == 0, jnp.zeros_like(state.terminated))
+    def of(cls, state: State, policy: Any = None) -> Self:
+        """From a batch of states, with a blank memory for each if `policy` is recurrent."""
+        memory = for_each_env(initial_memory(policy), state)
+        return cls(state, state.episode_steps == 0, jnp.zeros_like(state.terminated), memory)
 
     @classmethod
-    def staggered(cls, env: Env, count: int, key: jax.Array) -> Self:
-        """Cuts first episodes short at random, or each rollout would show only one stage."""
+    def staggered(cls, env: Env, count: int, key: jax.Array, policy: Any = None) -> Self:
+        """`count` new envs. First episodes are cut short at random, to put them out of step."""
         reset_key, age_key = jax.random.split(key)
         state = first_states(env, count, reset_key)
         age = jax.random.randint(age_key, (count,), 0, env.episode_length, jnp.int32)
-        return cls.of(state.replace(episode_steps=collectives.own_rows(age)))
+        return cls.of(state.replace(episode_steps=collectives.own_rows(age)), policy)
+
+
+def for_each_env(tree: Any, state: State) -> Any:
+    count = len(state.reward)
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, (count, *x.shape)), strongly_typed(tree))
 
 
 def first_states(env: Env, count: int, key: jax.Array) -> State:
@@ -63,13 +79,16 @@ class Rollout(Struct):
 def collect(
     env: Env, policy: Any, envs: Envs, key: jax.Array, num_steps: int
 ) -> tuple[Envs, Rollout]:
-    """Steps the envs with the policy's noise on."""
-    policy, count = policy.replace(deterministic=False), len(envs.is_whole)
+    """Takes `num_steps` steps in each env with the policy's noise on, for an algorithm's update.
+
+    Give it `autoreset(env)`, unless an env is to stop at its episode's end.
+    """
+    policy, count, blank = with_noise_on(policy), len(envs.is_whole), initial_memory(policy)
     traced = tuple(range(min(count, TRACED_ENVS)))
 
     def step(carry: tuple[Actors, Envs], _: None) -> tuple[Any, Any]:
         before, episodes = carry
-        actors, action = act(env, policy, before, None)
+        actors, action, extras = act(env, policy, before, blank)
         state, is_live = actors.state, ~before.state.is_over
         has_succeeded = episodes.has_succeeded
         totals = {"return": state.final.episode_return, "length": state.final.episode_steps}
@@ -83,7 +102,7 @@ def collect(
             is_whole=episodes.is_whole | ended, has_succeeded=has_succeeded & ~ended
         )
         return (actors, episodes), Rollout(
-            transition(before, actors, action),
+            transition(before, actors, action, extras),
             is_live,
             {name: flag.sum() for name, flag in flags.items()},
             {name: x.astype(float).sum(where=flags["whole"]) for name, x in totals.items()},
@@ -91,15 +110,17 @@ def collect(
         )
 
     actors = start_actors(env, key, count, None, envs.state, collectives.first_of(count))
+    actors = actors.replace(memory=envs.memory)
     (actors, envs), rollout = jax.lax.scan(
-        step, (actors, envs.replace(state=None)), None, num_steps
+        step, (actors, envs.replace(state=None, memory=None)), None, num_steps
     )
     counts, sums = collectives.total(jax.tree.map(jnp.sum, (rollout.counts, rollout.sums)))
     blocks = {
         k: collectives.joined(x, axis=1)[:, :TRACED_ENVS] for k, x in rollout.trace.blocks.items()
     }
     trace = rollout.trace.replace(blocks=blocks, envs=tuple(range(blocks["bool"].shape[1])))
-    return envs.replace(state=actors.state), rollout.replace(counts=counts, sums=sums, trace=trace)
+    envs = envs.replace(state=actors.state, memory=actors.memory)
+    return envs, rollout.replace(counts=counts, sums=sums, trace=trace)
 
 
 def flatten_time(tree: Any) -> Any:

@@ -1,22 +1,23 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
+import functools
 import math
-from typing import Any
+from typing import Any, ClassVar
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 
 from jaxenv.algorithms.agents import Agent, GaussianPolicy, Learner, ValueCritic
-from jaxenv.algorithms.base import Algorithm
-from jaxenv.algorithms.experience import Envs, Rollout, collect, flatten_time
-from jaxenv.algorithms.gradients import Losses, Minibatch, clipped_loss, descend, new_optimizer
-from jaxenv.algorithms.networks import (
-    Network,
-    NormalizedNetwork,
-    RunningMeanStd,
-    update_normalizers,
-)
+from jaxenv.algorithms.base import Losses
+from jaxenv.algorithms.experience import Rollout, collect, for_each_env
+from jaxenv.algorithms.networks import Entries
+from jaxenv.algorithms.normalizer import update_normalizers
+from jaxenv.algorithms.on_policy import OnPolicy
+from jaxenv.algorithms.presets import Preset
+from jaxenv.algorithms.settings import check_floats, check_network
+from jaxenv.algorithms.surrogate import Minibatch, clipped_loss
 from jaxenv.core.env import Env
 from jaxenv.parallel import collectives
 from jaxenv.rollouts.rollout import Transitions
@@ -25,109 +26,139 @@ from jaxenv.transforms.autoreset import autoreset
 _RETURN_MEMORY = 50  # updates over which the scale of returns is averaged
 
 
-class PPO(Algorithm):
-    """PPO's settings. One that is left as None comes from the task's preset for the device.
+class PPO(OnPolicy):
+    """Proximal policy optimisation. A setting that is left as None comes from the task's preset.
+
+    It has the settings of `Algorithm` too.
 
     Attributes:
-        num_envs: envs stepped side by side.
-        unroll: steps per env in one update.
         epochs: passes over each rollout.
-        minibatches: gradient steps per pass; must divide `num_envs * unroll`.
-        learning_rate: Adam's first step size.
-        decay_steps: the env steps in which that would fall to zero; it stops at a tenth.
+        minibatches: gradient steps per pass; must divide `num_envs * unroll`, and for a recurrent
+            policy `num_envs`.
+        recurrent: "gru" or "lstm" gives the actor a memory, and also a critic that reads the same
+            entries. Gradients flow back through `unroll` steps.
+        memory_size: the width of that memory; by default 64.
         discount: the discount per control step.
         gae_lambda: the decay of generalised advantage estimation.
         clip: how far the probability ratio may leave 1 and still be rewarded.
         entropy_bonus: the weight of the policy's entropy.
-        max_grad_norm: the limit on the gradient's norm, for actor and critic each.
         initial_std: the standard deviation of the first actions.
-        hidden: the hidden layers' widths, for actor and critic each.
-        actor_obs: the entry of `obs` to act on: "pixels" where there is one, else "policy".
-        critic_obs: the critic's entry: "critic" where there is one, else the actor's.
+        critic: a Flax module in place of the critic's hidden layers, as `actor` is for the actor.
+        critic_obs: the critic's entry or entries: "critic" where there is one, else the actor's.
     """
 
-    unroll: int | None = None
-    epochs: int | None = None
-    minibatches: int | None = None
+    discount: float | None = None
     gae_lambda: float | None = None
     clip: float | None = None
     entropy_bonus: float | None = None
     initial_std: float | None = None
-    critic_obs: str | None = None
+    critic: nn.Module | None = None
+    critic_obs: Entries | None = None
 
+    network_settings: ClassVar = (*OnPolicy.network_settings, "critic", "critic_obs")
 
-def steps_per_update(ppo: Any, env: Env) -> int:
-    if ppo.num_envs * ppo.unroll % ppo.minibatches:
-        raise ValueError(
-            f"minibatches ({ppo.minibatches}) must divide num_envs * unroll "
-            f"({ppo.num_envs} * {ppo.unroll}). Change one of the three."
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_floats(self, "discount", "gae_lambda", least=0, most=1)
+        check_floats(self, "clip", "initial_std")
+        check_floats(self, "entropy_bonus", least=-math.inf)
+        check_network(self, "critic", "critic_obs")
+
+    def preset(self, task: str, is_from_pixels: bool) -> Preset:
+        return {"gae_lambda": 0.95} | super().preset(task, is_from_pixels)
+
+    @property
+    def uses_hidden(self) -> bool:
+        return self.actor is None or self.critic is None or bool(self.recurrent)
+
+    def create_agent(self, env: Env, key: jax.Array) -> Agent:
+        actor_key, critic_key = jax.random.split(key)
+        memory: Any = {"recurrent": self.recurrent, "memory_size": self.memory_size}
+        policy = GaussianPolicy.create(self, env, actor_key, std=self.initial_std, **memory)
+        memory = memory if self.critic_obs == self.actor_obs else {}  # else it is privileged
+        critic = ValueCritic.create(
+            self, env, critic_key, entries=self.critic_obs, module=self.critic, **memory
         )
-    return ppo.num_envs * ppo.unroll
+        return Agent(policy, critic)
 
+    def init(self: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
+        learner = super().init(env, agent, key)
+        # A critic from another run has seen rewards that this run has not met yet.
+        known = agent.critic.returns
+        returns = jnp.where(known.count > 0, known.mean + known.std * jnp.array([-3, 3]), 0)
+        memory = for_each_env(agent.critic.initial_memory, learner.experience.state)
+        return learner.replace(
+            opt_state=learner.opt_state | {"reward_range": (1 - self.discount) * returns},
+            experience=learner.experience.replace(critic_memory=memory),
+        )
 
-def shard_multiple(ppo: Any) -> tuple[int, str]:
-    return ppo.minibatches // math.gcd(ppo.minibatches, ppo.unroll), "equal minibatches"
+    def update(
+        self: Any, env: Env, learner: Learner, step: jax.Array
+    ) -> tuple[Learner, Rollout, Losses]:
+        key, rollout_key, shuffle_key = jax.random.split(learner.key, 3)
+        policy, critic, start = learner.agent.policy, learner.agent.critic, learner.experience
+        envs, rollout = collect(autoreset(env), policy, start, rollout_key, self.unroll)
 
+        steps = rollout.steps
+        values, memories = critic.unroll(steps.obs, start.critic_memory, steps.done)
+        final_values = critic.unroll(steps.final_obs, memories)[0]
+        if memories is not None:
+            envs = envs.replace(critic_memory=jnp.where(steps.done[-1, :, None], 0, memories[-1]))
+        advantage = advantages(steps, values, final_values, self.discount, self.gae_lambda)
 
-def create_agent(ppo: Any, env: Env, key: jax.Array) -> Agent:
-    actor_key, critic_key = jax.random.split(key)
-    critic = NormalizedNetwork.create(
-        Network(ppo.hidden, 1), ppo.critic_obs, env.observation_spec, critic_key
-    )
-    return Agent(
-        GaussianPolicy.create(ppo, env, actor_key), ValueCritic(critic, RunningMeanStd.unit(()))
-    )
+        seen = jnp.hstack([0, learner.opt_state["reward_range"], steps.reward.ravel()])
+        seen = collectives.joined(jnp.array([seen.min(), seen.max()]), axis=0)
+        reward_range = jnp.array([seen.min(), seen.max()])
+        # No step trains on a final observation, so its value could run away with the rest.
+        targets = jnp.clip(values + advantage, *reward_range / jnp.maximum(1 - self.discount, 1e-6))
+        returns = critic.returns.update(targets, _RETURN_MEMORY * self.steps_per_update)
 
+        mean = policy.mean.unroll(steps.obs, start.memory, steps.done)[0]
+        log_prob = policy.log_prob(mean, steps.action)
+        batch = Minibatch(steps.obs, steps.action, log_prob, collectives.standardized(advantage))
+        agent = Agent(policy, critic.replace(returns=returns))
+        (agent, opt_state), losses = self.scan_minibatches(
+            functools.partial(self._learn, step),
+            (agent, learner.opt_state | {"reward_range": reward_range}),
+            (batch, returns.standardize(targets)),
+            (start.memory, start.critic_memory),
+            steps.done,
+            shuffle_key,
+        )
+        # Only now, so that the update saw the observations as the rollout's policy did.
+        return Learner(update_normalizers(agent, steps.obs), opt_state, envs, key), rollout, losses
 
-def start(ppo: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
-    key, envs_key = jax.random.split(key)
-    optimizers = {"policy": new_optimizer(agent.policy), "critic": new_optimizer(agent.critic)}
-    # A critic from another run has seen rewards that this run has not met yet.
-    known = agent.critic.returns
-    returns = jnp.where(known.count > 0, known.mean + known.std * jnp.array([-3, 3]), 0)
-    trainer = optimizers | {"reward_range": (1 - ppo.discount) * returns}
-    return Learner(agent, trainer, Envs.staggered(env, ppo.num_envs, envs_key), key)
+    def policy_loss(
+        self, policy: GaussianPolicy, batch: Minibatch, memory: Any, done: Any
+    ) -> tuple[jax.Array, Losses]:
+        """The actor's loss on a minibatch, and values to log."""
+        return clipped_loss(policy, policy.mean.unroll(batch.obs, memory, done)[0], self, batch)
 
+    def value_loss(
+        self, critic: ValueCritic, batch: Minibatch, targets: jax.Array, memory: Any, done: Any
+    ) -> jax.Array:
+        """The critic's loss on a minibatch, for standardised `targets`."""
+        return optax.l2_loss(critic.head.unroll(batch.obs, memory, done)[0][..., 0], targets).mean()
 
-def update(
-    ppo: Any, env: Env, learner: Learner, step: jax.Array
-) -> tuple[Learner, Rollout, Losses]:
-    key, rollout_key, shuffle_key = jax.random.split(learner.key, 3)
-    policy, critic = learner.agent.policy, learner.agent.critic
-    envs, rollout = collect(autoreset(env), policy, learner.experience, rollout_key, ppo.unroll)
-
-    steps = rollout.steps
-    values = critic(steps.obs)
-    advantage = advantages(steps, values, critic(steps.final_obs), ppo.discount, ppo.gae_lambda)
-    seen = jnp.hstack([0, learner.trainer["reward_range"], steps.reward.ravel()])
-    seen = collectives.joined(jnp.array([seen.min(), seen.max()]), axis=0)
-    reward_range = jnp.array([seen.min(), seen.max()])
-    # No step trains on a final observation, so its value could run away and take the rest along.
-    targets = jnp.clip(values + advantage, *reward_range / jnp.maximum(1 - ppo.discount, 1e-6))
-    returns = critic.returns.update(targets, _RETURN_MEMORY * ppo.num_envs * ppo.unroll)
-    choices = Minibatch(
-        steps.obs,
-        steps.action,
-        policy.log_prob(policy.mean(steps.obs), steps.action),
-        collectives.standardized(advantage),
-    )
-    batch = flatten_time((choices, returns.standardize(targets)))
-
-    def learn(carry: tuple[Agent, Any], rows: jax.Array) -> tuple[tuple[Agent, Any], Losses]:
-        return _learn(ppo, step, *carry, *jax.tree.map(lambda array: array[rows], batch))
-
-    shuffle = jax.vmap(lambda key: jax.random.permutation(key, values.size))
-    minibatches = shuffle(jax.random.split(collectives.own_key(shuffle_key), ppo.epochs))
-    (agent, trainer), losses = jax.lax.scan(
-        learn,
-        (
-            Agent(policy, critic.replace(returns=returns)),
-            learner.trainer | {"reward_range": reward_range},
-        ),
-        minibatches.reshape(ppo.epochs * ppo.minibatches, -1),
-    )
-    # Only now, so that the update saw the observations as the rollout's policy did.
-    return Learner(update_normalizers(agent, steps.obs), trainer, envs, key), rollout, losses
+    def _learn(
+        self, step: jax.Array, carry: Any, minibatch: Any, memories: Any, done: Any
+    ) -> tuple[Any, Losses]:
+        """Actor and critic descend apart, lest a surprised critic shrink the actor's step."""
+        (agent, opt_state), (batch, targets), (memory, critic_memory) = carry, minibatch, memories
+        (loss, losses), grads = jax.value_and_grad(self.policy_loss, has_aux=True)(
+            agent.policy, batch, memory, done
+        )
+        policy, for_policy = self.apply_gradients(
+            agent.policy, grads, opt_state["policy"], step, loss
+        )
+        loss, grads = jax.value_and_grad(self.value_loss)(
+            agent.critic, batch, targets, critic_memory, done
+        )
+        critic, for_critic = self.apply_gradients(
+            agent.critic, grads, opt_state["critic"], step, loss
+        )
+        opt_state = opt_state | {"policy": for_policy, "critic": for_critic}
+        return (Agent(policy, critic), opt_state), losses | {"value_loss": loss}
 
 
 def advantages(
@@ -143,18 +174,3 @@ def advantages(
 
     last = jnp.zeros_like(errors[0])
     return jax.lax.scan(accumulate, last, (errors, steps.done), reverse=True)[1]
-
-
-def _learn(
-    ppo: Any, step: jax.Array, agent: Agent, trainer: Any, choices: Minibatch, targets: jax.Array
-) -> tuple[tuple[Agent, Any], Losses]:
-    """Actor and critic descend apart, lest a surprised critic shrink the actor's step."""
-
-    def value_loss(critic: ValueCritic) -> jax.Array:
-        return optax.l2_loss(critic.head(choices.obs)[:, 0], targets).mean()
-
-    grads, losses = jax.grad(clipped_loss, has_aux=True)(agent.policy, ppo, choices)
-    policy, for_policy = descend(ppo, step, agent.policy, grads, trainer["policy"])
-    losses["value_loss"], grads = jax.value_and_grad(value_loss)(agent.critic)
-    critic, for_critic = descend(ppo, step, agent.critic, grads, trainer["critic"])
-    return (Agent(policy, critic), trainer | {"policy": for_policy, "critic": for_critic}), losses

@@ -40,8 +40,12 @@ def _devices(text: str) -> int | str:
         raise argparse.ArgumentTypeError(f"expected a count or 'all', not {text!r}") from None
 
 
+def _seeds(text: str) -> list[int]:
+    return [_count(0)(word) for word in text.split(",") if word.strip()]
+
+
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="jaxenv", description="Train, evaluate and film robot-learning tasks.")
+    root = _Parser(prog="jaxenv", description="Train, evaluate and record robot-learning tasks.")
     root.add_argument("--version", action="version", version=f"jaxenv {jaxenv.__version__}")
     subparsers = root.add_subparsers(required=True, metavar="COMMAND")
 
@@ -49,14 +53,20 @@ def parser() -> argparse.ArgumentParser:
         sub = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         sub.set_defaults(command=command)
         if simulates:
-            sub.add_argument("--seed", type=_count(0), default=0, help="(default: 0)")
+            sub.add_argument("--seed", type=_count(0), help="(default: 0)")
             sub.add_argument(
                 "--engine",
                 choices=("auto", *ALL_ENGINES),
-                default="auto",
                 help="(default: simd or mujoco on a CPU, else mjx)",
             )
             sub.add_argument("--device", choices=PLATFORMS, help="(default: JAX's)")
+            sub.add_argument(
+                "--set",
+                action="append",
+                dest="assignments",
+                metavar="KEY=VALUE",
+                help="a key of the config file, such as options.weights.tilt=-2; may be repeated",
+            )
         return sub.add_argument
 
     checkpoint: Any = {"choices": ("best", "latest"), "help": "(default: best)"}
@@ -70,6 +80,11 @@ def parser() -> argparse.ArgumentParser:
         "metavar": "FILE.py:NAME",
         "help": "the task, for a run that needs your own code",
     }
+    own_algorithm: Any = {
+        "dest": "own_algorithm",
+        "metavar": "FILE.py:NAME",
+        "help": "the algorithm, for a run with your own class or networks",
+    }
     other_model: Any = {
         "action": "store_true",
         "help": "accept a model other than the one that the run was trained on",
@@ -77,10 +92,9 @@ def parser() -> argparse.ArgumentParser:
     add("list", commands.list_tasks, simulates=False)
 
     flag = add("train", commands.train)
-    # No flag has a default here, so that only those that were given override a config file.
-    subparsers.choices["train"].set_defaults(seed=None, engine=None)
     flag("task", nargs="?", help="a name from 'jaxenv list', or FILE.py:NAME")
-    flag("--algorithm", choices=("ppo", "grpo", "sac"), help="(default: ppo)")
+    flag("--algorithm", help="ppo (the default), grpo, sac, distill, or FILE.py:NAME")
+    flag("--seeds", type=_seeds, nargs="+", metavar="N", help="train each in a folder of its own")
     flag(
         "--steps",
         type=_count(1),
@@ -102,15 +116,17 @@ def parser() -> argparse.ArgumentParser:
     flag = add("eval", commands.evaluate)
     flag("source", **source)
     flag("--task", **own_task)
+    flag("--algorithm", **own_algorithm)
     flag("--other-model", **other_model)
     flag("--playback", **playback)
-    flag("--episodes", type=_count(1), default=32, help="(default: 32)")
+    flag("--episodes", type=_count(1), help="(default: 32)")
     flag("--checkpoint", **checkpoint)
     flag("--json", action="store_true", dest="as_json", help="print one JSON object")
 
     flag = add("record", commands.record)
     flag("source", **source)
     flag("--task", **own_task)
+    flag("--algorithm", **own_algorithm)
     flag("--random", action="store_true", help="take random actions, though a policy ships")
     flag("--other-model", **other_model)
     flag("--playback", **playback)
@@ -132,6 +148,7 @@ def parser() -> argparse.ArgumentParser:
     flag = add("export", commands.export, simulates=False)
     flag("source", **source)
     flag("--task", **own_task)
+    flag("--algorithm", **own_algorithm)
     flag("--out", metavar="DIR", required=True, help="a folder that holds no export yet")
     flag("--checkpoint", **checkpoint)
 

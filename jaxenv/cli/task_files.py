@@ -1,4 +1,4 @@
-"""Tasks in the user's own files, named as "path/to/file.py:Name". Only a flag may name one."""
+"""The user's own tasks and algorithms, as "path/to/file.py:Name". Only a flag may name one."""
 
 import importlib.util
 import itertools
@@ -6,8 +6,9 @@ import re
 import sys
 import traceback
 from pathlib import Path
+from typing import Any
 
-from jaxenv._util.checks import check_name
+from jaxenv._util.checks import check_name, shown
 from jaxenv.core.registry import as_task
 from jaxenv.core.task import Task
 
@@ -31,9 +32,24 @@ def task_if_in_file(source: str) -> Task | None:
 
 
 def load_task(reference: str) -> Task:
-    """Runs the file, with its folder last on the search path, and takes the task from it."""
+    return as_task(_load(reference, "task", Task), reference)
+
+
+def load_algorithm(reference: str) -> Any:
+    """An `Algorithm`, or its class with every setting at its default."""
+    from jaxenv.algorithms.base import Algorithm
+
+    found = _load(reference, "algorithm", Algorithm)
+    found = found() if isinstance(found, type) and issubclass(found, Algorithm) else found
+    if not isinstance(found, Algorithm):
+        raise TypeError(f"{reference} must be a jaxenv.Algorithm or its class, not {shown(found)}.")
+    return found
+
+
+def _load(reference: str, what: str, kind: type) -> Any:
+    """Runs the file, with its folder last on the search path, and takes the name from it."""
     if not is_task_file(reference):
-        raise ValueError(f"Expected a task as FILE.py:NAME, not {reference!r}.")
+        raise ValueError(f"Expected the {what} as FILE.py:NAME, not {reference!r}.")
     file, _, name = reference.rpartition(":") if ".py:" in reference else (reference, "", "")
     path = Path(file).expanduser().resolve()
     if not path.is_file():
@@ -49,11 +65,11 @@ def load_task(reference: str) -> Task:
     except SyntaxError as error:
         raise ValueError(f"{error.filename}, line {error.lineno}: {error.msg}") from error
     if name not in vars(module):
-        tasks = [key for key, found in vars(module).items() if _is_own_task(found, spec.name)]
-        if not name and tasks:
-            raise ValueError(f"Name the task too, as in {file}:{tasks[-1]}")
-        check_name(f"task in {file}:", name, tasks)
-    return as_task(vars(module)[name], reference)
+        names = [key for key, found in vars(module).items() if _is_own(found, kind, spec.name)]
+        if not name and names:
+            raise ValueError(f"Name the {what} too, as in {file}:{names[-1]}")
+        check_name(f"{what} in {file}:", name, names)
+    return vars(module)[name]
 
 
 def place_in_task_file(error: BaseException) -> str | None:
@@ -66,6 +82,6 @@ def place_in_task_file(error: BaseException) -> str | None:
     return places[-1] if places else None
 
 
-def _is_own_task(found: object, module: str) -> bool:
-    is_class = isinstance(found, type) and issubclass(found, Task) and found.__module__ == module
-    return is_class or isinstance(found, Task)
+def _is_own(found: object, kind: type, module: str) -> bool:
+    is_class = isinstance(found, type) and issubclass(found, kind) and found.__module__ == module
+    return is_class or isinstance(found, kind)

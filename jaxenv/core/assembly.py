@@ -58,7 +58,8 @@ def _with_scene(task: Task) -> Task:
         spec = spec.copy()
         spec.add_numeric(name="warp_contacts", data=[builder.warp_contacts], size=1)
     readings: dict[str, Reading] = {}
-    for requests in (builder.readings(), *(term.readings for term in task.extra_terms.values())):
+    extras: list[Any] = [*task.extra_terms.values(), *task.extra_observations.values()]
+    for requests in (builder.readings(), *(extra.readings for extra in extras)):
         if not isinstance(requests, Mapping):
             raise TypeError(f"{type(task).__name__}.readings must return a dict of Readings.")
         for name, reading in requests.items():

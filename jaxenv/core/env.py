@@ -16,8 +16,10 @@ from jaxenv import simd
 from jaxenv._util.checks import shown
 from jaxenv._util.config import check_count
 from jaxenv._util.tree import conform, is_key, zeros_like
+from jaxenv.core import lifecycle
 from jaxenv.core.assembly import assemble
 from jaxenv.core.layers import Layers
+from jaxenv.core.layout import Part, parts_by_entry
 from jaxenv.core.state import State
 from jaxenv.core.task import Task
 from jaxenv.physics import make_engine
@@ -51,6 +53,17 @@ class Env:
         return jax.eval_shape(_reset, self, jax.random.key(0)).obs
 
     @property
+    def observation_layout(self) -> dict[str, dict[str, slice]]:
+        """For each entry of `state.obs`, the slice of each named part; in a stack, the newest."""
+        layout: dict[str, dict[str, slice]] = {entry: {} for entry in self.observation_spec}
+        for entry, parts in observation_parts(self).items():
+            older = (self._layers.copies(entry) - 1) * sum(part.size for part in parts)
+            for name, start, size in parts:
+                if name is not None:
+                    layout[entry][name] = slice(older + start, older + start + size)
+        return layout
+
+    @property
     def dt(self) -> float:
         """The control period, in seconds."""
         return self.task.dt * self._layers.repeats
@@ -72,7 +85,10 @@ class Env:
         """
         task, scene = assemble(self.task, options)
         chosen = make_engine(self.engine if engine is None else engine, scene, task.substeps)
-        return type(self)(task, dataclasses.replace(self._layers, engine=chosen))
+        env = type(self)(task, dataclasses.replace(self._layers, engine=chosen))
+        if "extra_observations" in options:
+            check_extra_observations(env)
+        return env
 
     def reset(self, key: jax.Array) -> State:
         """A first episode, drawn from `key`."""
@@ -157,6 +173,28 @@ def layers_of(env: Env) -> Layers:
 def with_layers(env: Env, **changes: Any) -> Env:
     layers = dataclasses.replace(layers_of(env), **changes)
     return Env(env.task, layers)
+
+
+def observation_parts(env: Env) -> dict[str, list[Part]]:
+    """Of the task's own observation, before any transform."""
+    found, key = {}, jax.random.key(0)
+
+    def ask(state: State) -> None:
+        found.update(parts_by_entry(env.task, lifecycle.view(env._layers.engine, state)))
+
+    try:  # traced, since the parts only lend their sizes
+        jax.eval_shape(lambda key: ask(env.reset(key)), key)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # `interface` need not allow that
+        ask(env.reset(key))
+    return found
+
+
+def check_extra_observations(env: Env) -> None:
+    """A robot's program finds the policy's parts by their names, so no two may share one."""
+    names = [part.name for part in observation_parts(env).get("policy", ())]
+    for name in env.task.extra_observations:
+        if names.count(name) > 1:
+            raise ValueError(f"The policy observes {name!r} already: rename the extra observation.")
 
 
 def obstacle_to_one_kernel(env: Env) -> str | None:

@@ -1,6 +1,6 @@
 """Calls a task's hooks, checks what they return and gives it the state's types."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -94,6 +94,28 @@ def blank_terms_and_metrics(task: Task, now: View) -> tuple[Arrays, Arrays]:
 
 
 def observe(task: Task, now: View, key: jax.Array) -> Arrays:
+    own = own_observation(task, now, key)
+    obs = dict(own)
+    for _, entry, values in extra_observations(task, now, own):
+        obs[entry] = jnp.append(obs[entry], values) if entry in obs else values
+    return FrozenDict(obs)
+
+
+def extra_observations(task: Task, now: View, own: Arrays) -> Iterator[tuple[str, str, jax.Array]]:
+    """The name, entry and values (n,) of each, in the order in which they are appended."""
+    # Sorted, as mappings that differ only in their order are equal, and share compiled programs.
+    for name, extra in sorted(task.extra_observations.items()):
+        values = jnp.asarray(extra.function(now)).astype(float).ravel()
+        for entry in extra.entries or [x for x in ("policy", "critic") if x in own]:
+            if entry in own and own[entry].ndim != 1:
+                raise ValueError(
+                    f"obs[{entry!r}] is no vector, so {name!r} cannot be appended to it. Give that "
+                    "Observation other entries."
+                )
+            yield name, entry, values
+
+
+def own_observation(task: Task, now: View, key: jax.Array) -> Arrays:
     obs = task.observe(now, key)
     groups = dict(obs) if isinstance(obs, Mapping) else {"policy": obs}
     if "policy" not in groups or any(isinstance(group, Mapping) for group in groups.values()):

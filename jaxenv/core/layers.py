@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -34,6 +35,10 @@ class Filter(abc.ABC):
     def undo(self, obs: Arrays) -> Arrays:
         """The inner observation from which `obs` was last written."""
 
+    def copies(self, entry: str) -> int:
+        """How many of the inner entry's values lie side by side in the outer one."""
+        return 1
+
 
 @dataclasses.dataclass(frozen=True)
 class Layers:
@@ -50,6 +55,9 @@ class Layers:
     @property
     def obstacle(self) -> str | None:
         return next((layer.obstacle for layer in self.filters if layer.obstacle), None)
+
+    def copies(self, entry: str) -> int:
+        return math.prod(layer.copies(entry) for layer in self.filters)
 
     def reset(self, task: Task, key: jax.Array) -> State:
         return self._begin(task, key, lifecycle.first_persistent(task, key), jnp.ones((), bool))

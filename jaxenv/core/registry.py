@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxenv._util.checks import check_name, shown
 from jaxenv.core.assembly import assemble
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, check_extra_observations
 from jaxenv.core.layers import Layers
 from jaxenv.core.task import Task
 from jaxenv.physics import make_engine
@@ -76,11 +76,15 @@ def make(task: str | Task, *, engine: str = "auto", **options: Any) -> Env:
         engine: "simd" (vector code for CPUs), "mjx" (the same physics, by XLA), "mujoco" (C
             MuJoCo), "warp" (an extra, for NVIDIA GPUs), or "auto". That is "mjx" on a GPU or TPU,
             and on a CPU "simd" where it is right and faster, and else "mujoco".
-        **options: fields of the task. `weights` and `extra_terms` merge into the task's own.
+        **options: fields of the task. `weights`, `extra_terms` and `extra_observations` merge
+            into the task's own.
     """
     if isinstance(task, str):
         task = registered(task)
     if not isinstance(task, Task):
         raise TypeError(f"make takes a task's name or a Task instance, not {shown(task)}.")
     made, scene = assemble(task, options)
-    return Env(made, Layers(make_engine(engine, scene, made.substeps), given=task))
+    env = Env(made, Layers(make_engine(engine, scene, made.substeps), given=task))
+    if made.extra_observations:
+        check_extra_observations(env)
+    return env

@@ -17,6 +17,7 @@ from jaxenv._util.checks import shown
 from jaxenv._util.config import Config, annotations, check_count, coerce_float
 from jaxenv._util.tree import Struct
 from jaxenv.core.marker import Marker
+from jaxenv.core.mirror import Mirror
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.physics.scene import JointValues
@@ -44,6 +45,42 @@ class Term:
         vars(self)["readings"] = FrozenDict(dict(self.readings))
 
 
+@dataclasses.dataclass(frozen=True)
+class Observation:
+    """Values to append to a task's observation: `make(name, extra_observations={"feet": ...})`.
+
+    Attributes:
+        function: `function(now)` returns an array, which is flattened to floats.
+        readings: the readings that `function` needs beyond the task's own, by name.
+        entries: the entries of `obs` that get it; by default "policy", and "critic" if the task
+            has one. A new name makes a new entry.
+        mirror: how it changes when left and right swap, for an algorithm's `symmetry`.
+    """
+
+    function: Callable[[View], ArrayLike]
+    readings: Mapping[str, Reading] = FrozenDict()
+    entries: str | Sequence[str] | None = None
+    mirror: Mirror | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"An Observation needs a function(now), not {shown(self.function)}.")
+        if not isinstance(self.mirror, Mirror | None):
+            raise TypeError(f"mirror must be a jaxenv.Mirror, not {shown(self.mirror)}.")
+        entries = None if self.entries is None else entry_names("entries", self.entries)
+        vars(self).update(readings=FrozenDict(dict(self.readings)), entries=entries)
+
+
+def entry_names(label: str, entries: Any) -> tuple[str, ...]:
+    """One entry of `obs` or several, as a tuple."""
+    names = tuple(entries) if isinstance(entries, list | tuple) else (entries,)
+    if not names or not all(isinstance(x, str) for x in names) or len(set(names)) < len(names):
+        raise ValueError(
+            f"{label} must name an entry of obs, or several different ones, not {shown(entries)}."
+        )
+    return names
+
+
 class Interface(Struct):
     """How a policy is wired to its robot. What is left as None is null in the manifest.
 
@@ -52,20 +89,22 @@ class Interface(Struct):
         action_offset, action_scale: (nu,) `ctrl = action_offset + action_scale * action`. An
             offset that varies is given as the name of the observation's part that holds it.
         constants: other numbers that the robot's program needs, by name.
+        other_observations: the parts of other entries of `obs`, such as "critic", by entry.
     """
 
     observation: Values | None = None
     action_offset: ArrayLike | str | None = None
     action_scale: ArrayLike | None = None
     constants: Mapping[str, Any] = FrozenDict()
+    other_observations: Mapping[str, Values] = FrozenDict()
 
 
 class Task(Config):
     """Base class of tasks. Subclasses are frozen, and their fields are their configuration.
 
     A subclass writes `scene`, `begin`, `observe` and `reward_terms`; the other hooks are
-    optional. All but `scene`, `readings` and `interface` are traced, for one env. A step calls
-    `control`, `applied_forces`, `mocap_poses` and `disturb`, runs the physics, then calls
+    optional. All but `scene`, `readings`, `interface` and `mirrors` are traced, for one env. A step
+    calls `control`, `applied_forces`, `mocap_poses` and `disturb`, runs the physics, then calls
     `advance`, `terminated`, `reward_terms`, `metrics` and `observe`.
 
     Attributes:
@@ -74,6 +113,7 @@ class Task(Config):
         substeps: physics steps per control step.
         weights: the reward terms' weights; a term left out has its class's, or else 1.
         extra_terms: reward terms beyond those of `reward_terms`.
+        extra_observations: observations beyond those of `observe`, appended by their names' order.
         warp_contacts: the room for contacts on the `warp` engine, per env; by default 64.
     """
 
@@ -82,6 +122,7 @@ class Task(Config):
     substeps: int = 1
     weights: Mapping[str, float] = FrozenDict()
     extra_terms: Mapping[str, Term] = FrozenDict()
+    extra_observations: Mapping[str, Observation] = FrozenDict()
     warp_contacts: int | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -99,6 +140,11 @@ class Task(Config):
         check_count("substeps", self.substeps)
         if self.warp_contacts is not None:
             check_count("warp_contacts", self.warp_contacts)
+        for name, observation in self.extra_observations.items():
+            if not isinstance(observation, Observation):
+                raise TypeError(
+                    f"extra_observations[{name!r}] must be a jaxenv.Observation(function)."
+                )
         # The terms are static, so their weights move to where they can be traced.
         weights, terms = dict(self.weights), dict(self.extra_terms)
         for name, term in terms.items():
@@ -115,7 +161,9 @@ class Task(Config):
         vars(self).update(weights=FrozenDict(weights), extra_terms=FrozenDict(terms))
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed; `weights` and `extra_terms` merge into the task's."""
+        """A copy with some fields changed. `weights` and `extra_*` merge into the task's own."""
+        if isinstance(extras := changes.get("extra_observations"), Mapping):
+            changes["extra_observations"] = {**self.extra_observations, **extras}
         weights, terms = changes.pop("weights", {}), changes.get("extra_terms", {})
         if not isinstance(weights, Mapping) or not isinstance(terms, Mapping):
             raise TypeError("weights and extra_terms must be mappings, by the terms' names.")
@@ -214,6 +262,13 @@ class Task(Config):
         """What an export's manifest tells a robot's own program about observations and actions."""
         middle, reach = self._control_ranges()
         return Interface(action_offset=middle, action_scale=reach)
+
+    def mirrors(self) -> Mapping[str, Mirror]:
+        """For `symmetry`: how "action" and each observation part change as left and right swap.
+
+        An entry of `obs` whose parts have no names goes by its own.
+        """
+        return {}
 
     def _control_ranges(self) -> tuple[np.ndarray, np.ndarray]:
         limited = self.model.actuator_ctrllimited[:, None]

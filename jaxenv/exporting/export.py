@@ -1,4 +1,4 @@
-"""A run's policy as ONNX, with a manifest."""
+"""A policy as ONNX, with a manifest."""
 
 import functools
 import hashlib
@@ -11,8 +11,11 @@ import numpy as np
 
 from jaxenv._util.checks import shown
 from jaxenv._util.files import PathLike, writable_folder, write_file
+from jaxenv._util.tree import strongly_typed
+from jaxenv.core.env import Env
 from jaxenv.exporting import manifest
 from jaxenv.physics.engine import on_host
+from jaxenv.rollouts.policy import Policy, initial_memory, sees_state
 from jaxenv.rollouts.rollout import rollout
 from jaxenv.training.run import Run
 from jaxenv.transforms.autoreset import autoreset
@@ -23,23 +26,33 @@ POLICY_FILE, MANIFEST_FILE = "policy.onnx", "manifest.json"
 _ENVS, _STEPS = 8, 64
 
 
-def export(run: Run, out: PathLike) -> Path:
-    """Writes `policy.onnx` and `manifest.json`, and returns their folder.
+def export(run: Run | Policy, out: PathLike, *, env: Env | None = None, memory: Any = None) -> Path:
+    """Writes a policy as `policy.onnx` and `manifest.json`, and returns their folder.
 
-    The model takes raw observations, and gives the policy's mean action, clipped to [-1, 1].
-    Nothing is written unless onnxruntime matches JAX to 1e-5 on 512 of the policy's own steps.
-    The manifest tells of the model that the run was trained on, whatever its env now has.
+    The model takes raw observations, and gives the policy's mean action, clipped to [-1, 1]. Any
+    memory is among its inputs and outputs. Nothing is written unless onnxruntime matches JAX to
+    1e-5 on 512 of the policy's own steps. A run's manifest tells of the model that it was trained
+    on, whatever its env now has.
 
     Args:
-        run: from `train`, `load_run` or `load_pretrained`.
+        run: a `Run`, or any policy that draws no random numbers.
         out: a folder that holds no export, or half of this very one.
+        env: for a policy, the env that it acts in.
+        memory: for a policy, as for `rollout`.
     """
-    if not isinstance(run, Run):
-        raise TypeError(f"export takes a Run, such as jaxenv.load_run gives, not {shown(run)}.")
+    stored = run if isinstance(run, Run) else None
+    if stored and (env is not None or memory is not None):
+        raise ValueError("A Run has its own env and memory. To choose them, export run.policy.")
+    policy: Any = stored.policy if stored else run
+    env = stored.env if stored else env
+    if not (stored or callable(run)) or env is None:
+        raise TypeError(f"export takes a Run, or a policy and its env=, not {shown(run)} alone.")
+    if sees_state(policy):
+        raise ValueError("A robot has no State to give a policy: export one that reads obs.")
     try:
         import onnxruntime
 
-        from jaxenv.exporting.onnx_graph import head_of, onnx_model
+        from jaxenv.exporting import policy_model
     except ImportError as missing:
         raise RuntimeError(
             "Exporting needs two packages: pip install onnx onnxruntime"
@@ -48,26 +61,41 @@ def export(run: Run, out: PathLike) -> Path:
     if all((folder / name).exists() for name in (POLICY_FILE, MANIFEST_FILE)):
         raise _taken(folder / POLICY_FILE)
 
-    policy = run.policy.replace(deterministic=True)
-    obs_key = head_of(policy).obs_key
-    model = onnx_model(policy, run.env.action_size).SerializeToString()
-    key, env = jax.random.key(0), autoreset(run.env)
-    _, steps = rollout(env, policy, key, num_envs=_ENVS, num_steps=_STEPS)
-    obs = np.concatenate(steps.obs[obs_key]).astype(np.float32)
+    policy = policy.replace(deterministic=True) if hasattr(policy, "deterministic") else policy
+    key, memory = jax.random.key(0), strongly_typed(initial_memory(policy, memory))
+    _, steps = rollout(autoreset(env), policy, key, num_envs=_ENVS, num_steps=_STEPS, memory=memory)
+    # Each observation meets the memory of the step before it, or of the last step.
+    memories = jax.tree.map(lambda x: np.roll(x, 1, axis=0), jax.device_get(steps.memory))
+    obs, memories = jax.tree.map(np.concatenate, (jax.device_get(steps.obs), memories))
     with on_host():  # a TPU's functions are too rough to judge by
-        expected = np.clip(jax.jit(jax.device_get(policy).__call__)({obs_key: obs}), -1, 1)
+        policy = jax.tree.map(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, policy)
+        converted = policy_model.policy_model(policy, env, memory)
+        act = functools.partial(policy_model.act, policy)
+        expected = jax.jit(jax.vmap(act, (0, None, 0)))(obs, jax.random.key(0), memories)
+
+    model = converted.proto.SerializeToString()
+    inputs = {tensor: obs[name] for name, tensor in converted.entries.items()}
+    inputs |= policy_model.memory_inputs(memories)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    error = float(np.abs(session.run(None, {"obs": obs})[0] - expected).max())
+    found = session.run(list(expected), jax.tree.map(np.float32, inputs))
+    error = float(np.max([_error(*pair) for pair in zip(found, expected.values(), strict=True)]))
     if not error <= TOLERANCE:
+        remedy = " Try the run's other checkpoint." if stored else ""
         raise ArithmeticError(
-            f"onnxruntime's actions differ from JAX's by {error:.2g}, over {TOLERANCE:g}, so "
-            "nothing was written. Try the run's other checkpoint."
+            f"onnxruntime's results differ from JAX's by {error:.2g}, over {TOLERANCE:g}, so "
+            f"nothing was written.{remedy}"
         )
 
-    table = manifest.describe(run, obs_key)
+    table = manifest.describe(env, stored, converted.entries, policy_model.memory_inputs(memory))
     table["policy"] = {"sha256": hashlib.sha256(model).hexdigest(), "largest_error": error}
     _write(folder, model, table)
     return folder
+
+
+def _error(found: np.ndarray, expected: Any) -> float:
+    """Relative to values beyond 1, which only a memory has."""
+    expected = np.asarray(expected, float)
+    return np.max(np.abs(found - expected) / np.maximum(1, np.abs(expected)), initial=0)
 
 
 def _taken(path: Path) -> FileExistsError:

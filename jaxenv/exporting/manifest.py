@@ -1,30 +1,54 @@
 """What a robot's own program must know to run an exported policy. See docs/formats.md."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from jaxenv._util.version import __version__
+from jaxenv.core.env import Env
+from jaxenv.storage.wiring import wiring_of
 from jaxenv.training import env_config, origin
 from jaxenv.training.run import Run
 
-FORMAT_VERSION = 1
 
-
-def describe(run: Run, obs_key: str) -> dict[str, Any]:
-    env, config, wiring = run.env, run.config, origin.trained_wiring(run.folder, run.env)
+def describe(
+    env: Env, run: Run | None, entries: Mapping[str, str], memory: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`entries` are the model's inputs by the entries of `obs`, and `memory` their first values."""
+    own = env_config.describe(env)
+    config = run.config if run else own
+    wiring = origin.trained_wiring(run.folder, env) if run else wiring_of(env)
+    layouts = wiring["other_layouts"] | {"policy": wiring["layout"]}
+    observations = [
+        {
+            "name": name,
+            "input": tensor,
+            "shape": list(env.observation_spec[name].shape),
+            "layout": layouts.get(name),
+            "transforms": [x for x in config["transforms"] if _changes(x, name)],
+        }
+        for name, tensor in entries.items()
+    ]
     return {
-        "format_version": FORMAT_VERSION,
+        # A program written for version 1 can run whatever has one input.
+        "format_version": 2 if memory or len(entries) > 1 else 1,
         "jaxenv_version": __version__,
         "task": config["task"],
-        "training_steps": run.step,
+        "training_steps": run.step if run else None,
         "control_rate": wiring["control_rate"],
-        "observation": {
-            "name": obs_key,
-            "shape": list(env.observation_spec[obs_key].shape),
-            "layout": wiring["layout"] if obs_key == "policy" else None,
-            "transforms": [x for x in config["transforms"] if x["name"] != "autoreset"],
-        },
+        "observation": observations[0] if len(entries) == 1 else None,
+        "observations": observations,
+        "memory": [
+            {"input": name, "output": f"next_{name}", "initial": np.float32(x).tolist()}
+            for name, x in memory.items()
+        ],
         "action": {"size": env.action_size, "offset": wiring["offset"], "scale": wiring["scale"]},
         **wiring["actuators"],
         "constants": wiring["constants"],
-        "options": env_config.describe(env)["options"] | config["options"],
+        "options": own["options"] | config["options"],
     }
+
+
+def _changes(transform: Mapping[str, Any], entry: str) -> bool:
+    return transform["name"] != "autoreset" and entry in transform.get("entries", [entry])

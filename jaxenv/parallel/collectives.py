@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv._util.tree import Tree
+from jaxenv.parallel.mesh import check_divides
 
 
 def _axes() -> tuple[str, ...]:
@@ -27,8 +28,9 @@ def joined(array: jax.Array, axis: int) -> jax.Array:
     return jax.lax.all_gather(array, _axes(), axis=axis, tiled=True) if _axes() else array
 
 
-def share(count: int) -> int:
+def share(count: int, name: str = "num_envs") -> int:
     """This device's part of so many envs or samples."""
+    check_divides(name, count, jax.sharding.get_abstract_mesh() if _axes() else None)
     return count // total(1)
 
 
@@ -43,9 +45,11 @@ def own_rows(array: jax.Array) -> jax.Array:
 
 
 def own_key(key: jax.Array) -> jax.Array:
+    """A key that differs among the devices, from one that they share."""
     return jax.random.fold_in(key, _index()) if _axes() else key
 
 
 def standardized(array: jax.Array) -> jax.Array:
+    """With mean 0 and standard deviation 1, over the values of all devices."""
     centred = array - mean(array.mean())
     return centred / (jnp.sqrt(mean(jnp.mean(centred**2))) + 1e-8)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from jaxenv._util.checks import shown
 from jaxenv._util.config import check_count
@@ -37,11 +37,13 @@ def mesh_of(devices: Devices) -> Mesh | None:
     return Mesh(np.array(found[:count]), ("envs",)) if count > 1 else None
 
 
-def size_of(mesh: Mesh | None) -> int:
+def size_of(mesh: Mesh | AbstractMesh | None) -> int:
     return 1 if mesh is None else mesh.size
 
 
-def check_divides(name: str, value: int, mesh: Mesh | None, unit: int = 1, why: str = "") -> None:
+def check_divides(
+    name: str, value: int, mesh: Mesh | AbstractMesh | None, unit: int = 1, why: str = ""
+) -> None:
     """Refuses a `value` that does not give each device a whole number of `unit`."""
     if value % (least := size_of(mesh) * unit):
         nearest = sorted({max(least, value // least * least), -(-value // least) * least})

@@ -11,7 +11,7 @@ from jaxenv.core.env import Env, as_key, check_env
 from jaxenv.parallel.capacity import check_fits, nbytes
 from jaxenv.recording.recording import Recording
 from jaxenv.recording.trace import Trace, choose_envs, kept_step, trace_step
-from jaxenv.rollouts.policy import Actors, Policy, Program, act, start_actors
+from jaxenv.rollouts.policy import Actors, Policy, Program, act, initial_memory, start_actors
 from jaxenv.transforms.autoreset import autoreset
 
 MOST_RECORDED_BYTES = 2**30
@@ -54,7 +54,7 @@ def record(
     remedy = "Keep fewer envs with max_envs=, or record in chunks with a Recorder"
     refuse_oversize(env, num_steps, len(kept), remedy)
     sizes = {"num_envs": num_envs, "num_steps": num_steps, "quota": quota, "kept": tuple(kept)}
-    program = Program(_record, policy, env, as_key(key), memory, **sizes)
+    program = Program(_record, policy, env, as_key(key), initial_memory(policy, memory), **sizes)
     check_fits(env, "num_envs", num_envs, program.lower)
     return Recording(env, program.run())
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 _MOST_COLUMNS = 4
@@ -15,7 +16,10 @@ _FEW_POINTS = 30
 def plot_series(
     series: Mapping[str, Mapping[str, Any]], x_label: str, share_x: bool = True
 ) -> Figure:
-    """A titled panel for each entry, with a line for each of its labelled (x, y) pairs."""
+    """A titled panel for each entry, with a line for each of its labelled (x, y) pairs.
+
+    A third value is the half-width of a band around the line.
+    """
     labels = list(dict.fromkeys(label for lines in series.values() for label in lines))
     rows = math.ceil(len(series) / _MOST_COLUMNS)
     columns = math.ceil(len(series) / rows)
@@ -34,9 +38,13 @@ def plot_series(
         axes = figure.add_subplot(
             rows, columns, index, sharex=figure.axes[0] if share_x and figure.axes else None
         )
-        for label, (x, y) in lines.items():
+        for label, (x, y, *spread) in lines.items():
+            colour = f"C{labels.index(label)}"
+            if spread:
+                low, high = np.subtract(y, spread[0]), np.add(y, spread[0])
+                axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             marker = "." if len(x) <= _FEW_POINTS else None
-            axes.plot(x, y, f"C{labels.index(label)}", linewidth=1.3, marker=marker, label=label)
+            axes.plot(x, y, colour, linewidth=1.3, marker=marker, label=label)
         if index == 1 and len(labels) > 1:
             axes.legend(frameon=False)
         axes.set_title(name, fontsize=10, y=1, parse_math=False)

@@ -10,7 +10,7 @@ from jaxenv._util.tree import Struct, select, zeros_like
 from jaxenv.core.env import Env, as_key, with_layers
 from jaxenv.core.state import Arrays
 from jaxenv.parallel.capacity import check_fits
-from jaxenv.rollouts.policy import Actors, Policy, Program, act, start_actors
+from jaxenv.rollouts.policy import Actors, Policy, Program, act, initial_memory, start_actors
 
 
 class Scores(Struct):
@@ -48,6 +48,7 @@ def evaluate(
     `policy` and `memory` are as for `rollout`. It makes no difference whether `env` resets itself.
     """
     env, episodes = with_layers(env, autoreset=False), check_count("episodes", episodes)
+    memory = initial_memory(policy, memory)
     program = Program(_evaluate, policy, env, as_key(key), memory, episodes=episodes)
     check_fits(env, "episodes", episodes, program.lower)
     return program.run()
@@ -56,7 +57,7 @@ def evaluate(
 def _evaluate(policy: Policy, env: Env, key: jax.Array, memory: Any, *, episodes: int) -> Scores:
     def step(carry: tuple[Actors, Arrays]) -> tuple[Actors, Arrays]:
         before, totals = carry
-        actors, _ = act(env, policy, before, memory)
+        actors, *_ = act(env, policy, before, memory)
         added = jax.tree.map(jnp.add, totals, actors.state.metrics)
         return actors, jax.vmap(select)(before.state.done, totals, added)
 

@@ -1,13 +1,14 @@
 """Policies, and how the transforms run them on a batch of envs."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from flax.core import FrozenDict
 
 from jaxenv._util.checks import shown
 from jaxenv._util.tree import Struct, conform, select, strongly_typed
@@ -15,7 +16,10 @@ from jaxenv.core.env import Env, check_env
 from jaxenv.core.state import Arrays, State
 
 Policy = Callable[..., Any]
-"""`policy(obs, key) -> action`, or `policy(obs, key, memory) -> (action, memory)`, for one env."""
+"""`policy(obs, key) -> action`, or `policy(obs, key, memory) -> (action, memory)`, for one env.
+
+Either may return a mapping of extras as a last value.
+"""
 
 
 class _RandomPolicy(Struct):
@@ -29,6 +33,49 @@ def random_policy(env: Env) -> Policy:
     """A policy whose actions are uniform in [-1, 1]."""
     check_env(env)
     return _RandomPolicy(env.action_size)
+
+
+class _StatePolicy(Struct):
+    function: Policy
+    sees_state: ClassVar[bool] = True
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+
+def state_policy(function: Policy) -> Policy:
+    """A policy that is given the whole `State` in place of `obs`, such as a planner."""
+    if not callable(function):
+        raise TypeError(f"state_policy takes a function(state, key), not {shown(function)}.")
+    return _StatePolicy(function)
+
+
+def sees_state(policy: Policy) -> bool:
+    return getattr(policy, "sees_state", False)
+
+
+def initial_memory(policy: Policy, given: Any = None) -> Any:
+    """One env's memory at an episode's start: the one given, or the policy's own, or None."""
+    return getattr(policy, "initial_memory", None) if given is None else given
+
+
+def with_noise_on(policy: Any) -> Any:
+    return policy.replace(deterministic=False) if hasattr(policy, "deterministic") else policy
+
+
+def call(policy: Policy, obs: Any, key: jax.Array, memory: Any) -> tuple[jax.Array, Any, Arrays]:
+    """The action, next memory and extras of a policy of any form."""
+    result = policy(obs, key) if memory is None else policy(obs, key, memory)
+    size, extras = 1 if memory is None else 2, {}
+    if isinstance(result, tuple) and len(result) == size + 1 and isinstance(result[-1], Mapping):
+        result, extras = result[0] if memory is None else result[:2], dict(result[-1])
+    if memory is None:
+        return jnp.asarray(result), None, FrozenDict(extras)
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise TypeError(
+            "Given memory=, the policy must return (action, memory), or those and a dict of extras."
+        )
+    return jnp.asarray(result[0]), conform("memory", result[1], like=memory), FrozenDict(extras)
 
 
 class Actors(Struct):
@@ -58,22 +105,18 @@ def start_actors(
     return jax.vmap(start)(first + jnp.arange(count), state)
 
 
-def act(env: Env, policy: Policy, actors: Actors, blank_memory: Any) -> tuple[Actors, jax.Array]:
-    """One step of every env, and the actions (envs, action_size) that the policy chose."""
+def act(
+    env: Env, policy: Policy, actors: Actors, blank_memory: Any
+) -> tuple[Actors, jax.Array, Arrays]:
+    """One step of every env, with the policy's actions (envs, action_size) and extras."""
 
-    def act_one(actor: Actors) -> tuple[Actors, jax.Array]:
+    def act_one(actor: Actors) -> tuple[Actors, jax.Array, Arrays]:
         key, policy_key = jax.random.split(actor.key)
-        if blank_memory is None:
-            action, memory = policy(actor.state.obs, policy_key), None
-        else:
-            result = policy(actor.state.obs, policy_key, actor.memory)
-            if not isinstance(result, tuple) or len(result) != 2:
-                raise TypeError("Given memory=, the policy must return (action, memory).")
-            action, memory = result
+        seen = actor.state if sees_state(policy) else actor.state.obs
+        action, memory, extras = call(policy, seen, policy_key, actor.memory)
         state = env.step(actor.state, action)
-        blank = conform("memory", blank_memory, like=actor.memory)
-        memory = select(state.done, blank, conform("memory", memory, like=actor.memory))
-        return Actors(state, memory, key), jnp.asarray(action)
+        memory = select(state.done, conform("memory", blank_memory, like=memory), memory)
+        return Actors(state, memory, key), action, extras
 
     return jax.vmap(act_one)(actors)
 

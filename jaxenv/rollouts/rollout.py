@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+from flax.core import FrozenDict
 from jax.sharding import Mesh
 
 from jaxenv._util.config import check_count
@@ -11,7 +12,7 @@ from jaxenv.core.env import Env, as_key, check_env
 from jaxenv.core.state import Arrays, State
 from jaxenv.parallel.capacity import check_fits, nbytes
 from jaxenv.parallel.mesh import Devices, along, check_divides, mesh_of, on_each, size_of, split
-from jaxenv.rollouts.policy import Actors, Policy, Program, act, start_actors
+from jaxenv.rollouts.policy import Actors, Policy, Program, act, initial_memory, start_actors
 
 
 class Transitions(Struct):
@@ -24,6 +25,7 @@ class Transitions(Struct):
         reward, reward_terms, metrics, terminated, truncated, diverged: as in `State`.
         episode_steps, episode_return: the episode's totals, this step included.
         memory: the policy's memory after the step, or None.
+        extras: the mapping that the policy returned beside its action; empty if it returned none.
     """
 
     obs: Arrays
@@ -38,6 +40,7 @@ class Transitions(Struct):
     episode_steps: jax.Array
     episode_return: jax.Array
     memory: Any
+    extras: Arrays = FrozenDict()
 
     @property
     def done(self) -> jax.Array:
@@ -60,19 +63,21 @@ def rollout(
 
     Args:
         env: with `autoreset`, episodes follow one another; without, a finished env stays so.
-        policy: `policy(obs, key) -> action` for one env; `obs` is the whole of `state.obs`.
+        policy: `policy(obs, key) -> action` for one env; `obs` is the whole of `state.obs`. It
+            may return `(action, extras)`, with a dict of arrays to keep in the transitions.
         key: draws the starts and the policy's keys.
         num_steps: steps per env.
         num_envs: how many envs to reset; 1 if neither this nor `state` is given.
         state: a batched state to go on from.
         memory: one env's memory at the start of each episode. If given, the policy is called as
-            `policy(obs, key, memory) -> (action, memory)`.
+            `policy(obs, key, memory) -> (action, memory)`. A trained recurrent policy has its own.
         resume_memory: the batch of memories that goes with `state`: the last row of the previous
             `transitions.memory`.
         devices: a count, "all" or a `jax.sharding.Mesh`, to split the envs over. The results are
             sharded likewise, and hold the same episodes as on one device.
     """
     check_env(env)
+    memory = initial_memory(policy, memory)
     if state is not None:
         if state.reward.ndim != 1 or num_envs not in (None, len(state.reward)):
             raise ValueError(
@@ -122,8 +127,8 @@ def _rollout(
         return actors.state, transitions
 
     def step(before: Actors, _: None) -> tuple[Actors, Transitions]:
-        actors, action = act(env, policy, before, memory)
-        return actors, transition(before, actors, action)
+        actors, action, extras = act(env, policy, before, memory)
+        return actors, transition(before, actors, action, extras)
 
     by_env = along(mesh, 0)
     inputs = split(mesh, (state, resume_memory))
@@ -131,12 +136,12 @@ def _rollout(
 
 
 def transition_bytes(state: State) -> int:
-    """Of one env's step, without a policy's memory."""
+    """Of one env's step, without a policy's memory and extras."""
     actors = Actors(state, None, state.key)
-    return nbytes(transition(actors, actors, state.action))
+    return nbytes(transition(actors, actors, state.action, FrozenDict()))
 
 
-def transition(before: Actors, after: Actors, action: jax.Array) -> Transitions:
+def transition(before: Actors, after: Actors, action: jax.Array, extras: Arrays) -> Transitions:
     state = after.state
     return Transitions(
         obs=before.state.obs,
@@ -151,4 +156,5 @@ def transition(before: Actors, after: Actors, action: jax.Array) -> Transitions:
         episode_steps=state.final.episode_steps,
         episode_return=state.final.episode_return,
         memory=after.memory,
+        extras=extras,
     )

@@ -42,6 +42,11 @@ class Program:
     outputs: list[np.ndarray]
 
 
+# The primitives that only call a jaxpr, with the parameter that holds it.
+CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "custom_vmap_call": "call"}
+CALLS |= dict.fromkeys(("custom_jvp_call", "custom_vjp_call"), "call_jaxpr")
+
+
 def scalarize(jaxpr: Any) -> Program:
     """Of a closed jaxpr whose inputs and outputs are plain arrays."""
     graph, inputs = Algebra(), []
@@ -188,11 +193,16 @@ def _while(graph: Algebra, *operands: Value, **params: Any) -> list[Value]:
     return _region(graph, holds(list(operands[end:])), list(operands[end:]), body, holds)
 
 
+def scan_counts(params: dict[str, Any]) -> tuple[int, int]:
+    """How many of a scan's operands are constants, and how many are carried."""
+    if "ft_in" not in params:  # before JAX 0.11
+        return params["num_consts"], params["num_carry"]
+    constants, carries, _ = (len(list(part)) for part in params["ft_in"].unpack())
+    return constants, carries
+
+
 def _scan(graph: Algebra, *operands: Value, jaxpr: Any, length: int, **params: Any) -> list[Value]:
-    if "ft_in" in params:  # from JAX 0.11
-        split, count, _ = (len(list(part)) for part in params["ft_in"].unpack())
-    else:
-        split, count = params["num_consts"], params["num_carry"]
+    split, count = scan_counts(params)
     carries, rows = list(operands[split : split + count]), operands[split + count :]
     avals = [jax.eval_shape(_words, aval) for aval in jaxpr.out_avals[count:]]
     if not length:
@@ -311,11 +321,9 @@ _RULES: dict[str, Rule] = {
     **arithmetic.RULES,
     **reductions.RULES,
     **shapes.RULES,
-    **dict.fromkeys(("jit", "remat2"), _call("jaxpr")),
-    **dict.fromkeys(("custom_jvp_call", "custom_vjp_call"), _call("call_jaxpr")),
+    **{name: _call(parameter) for name, parameter in CALLS.items()},
     **dict.fromkeys(_SCATTERS, _scatter),
     "cond": _cond,
-    "custom_vmap_call": _call("call"),
     "dynamic_slice": indexing.dynamic_slice,
     "dynamic_update_slice": indexing.dynamic_update_slice,
     "gather": indexing.gather,

@@ -1,7 +1,5 @@
 """How a policy is wired to its robot: the part of an export's manifest that comes from the env."""
 
-import itertools
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,12 +8,11 @@ import mujoco
 import numpy as np
 
 from jaxenv.core import lifecycle
-from jaxenv.core.env import Env, layers_of
+from jaxenv.core.env import Env, layers_of, observation_parts
+from jaxenv.core.layout import Part, is_described
 from jaxenv.core.state import State
-from jaxenv.core.task import Interface, Task
 from jaxenv.physics.names import names_in_order
 from jaxenv.storage.facts import difference, names_difference
-from jaxenv.transforms.stack import Stack
 
 Wiring = dict[str, Any]
 
@@ -29,22 +26,24 @@ def wiring_of(env: Env) -> Wiring:
         """Notes the answers, and returns those that are yet to be computed."""
         interface = task.interface(lifecycle.view(layers_of(env).engine, state))
         action = {"offset": interface.action_offset, "scale": interface.action_scale}
-        found.update(action if _is_described(task, "control") else dict.fromkeys(action))
+        found.update(action if is_described(task, "control") else dict.fromkeys(action))
         found.update({f"constants/{name}": x for name, x in interface.constants.items()})
-        found["layout"] = _layout(env, interface)
         return {name: x for name, x in found.items() if _is_traced(x)}
 
-    try:  # traced, since the observation's parts only lend their sizes, and need no compile
+    try:  # traced, so that the observation's parts need no compile
         traced = jax.jit(ask).trace(jax.eval_shape(env.reset, key))
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # the hook need not allow that
         ask(env.reset(key))
     else:
         if traced.out_info:
             found |= traced.lower().compile()(jax.tree.map(_blank, traced.args_info[0][0]))
-    found = {name: x if name == "layout" else _listed(x) for name, x in found.items()}
+    found = {name: _listed(x) for name, x in found.items()}
+    layouts = {entry: _layout(parts) for entry, parts in observation_parts(env).items()}
     return {
         "control_rate": 1 / env.dt,
-        **{name: found.pop(name) for name in ("layout", "offset", "scale")},
+        "layout": layouts.pop("policy", None),
+        "other_layouts": layouts,
+        **{name: found.pop(name) for name in ("offset", "scale")},
         "actuators": _actuators(task.model),
         "constants": {name.removeprefix("constants/"): x for name, x in found.items()},
     }
@@ -71,29 +70,8 @@ def _is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def _is_described(task: Task, hook: str) -> bool:
-    """A class that overrides a hook, and not `interface`, has made the inherited one doubtful."""
-    owner = next(x for x in type(task).__mro__ if {hook, "interface"} & vars(x).keys())
-    return "interface" in vars(owner)
-
-
-def _layout(env: Env, interface: Interface) -> list[dict[str, Any]] | None:
-    """The parts of one observation, before any stacking."""
-    if interface.observation is None or not _is_described(env.task, "observe"):
-        return None
-    sizes = {name: int(np.size(part)) for name, part in interface.observation.items()}
-    stacked = math.prod(x.count for x in layers_of(env).filters if isinstance(x, Stack))
-    size = env.observation_spec["policy"].shape[-1] // stacked
-    if sum(sizes.values()) != size:
-        raise ValueError(
-            f"The parts in {type(env.task).__name__}.interface have {sum(sizes.values())} "
-            f"values, but its observation has {size}. Make the two agree."
-        )
-    starts = itertools.accumulate(sizes.values(), initial=0)
-    return [
-        {"name": x, "start": start, "size": sizes[x]}
-        for x, start in zip(sizes, starts, strict=False)
-    ]
+def _layout(parts: list[Part]) -> list[dict[str, Any]] | None:
+    return [part._asdict() for part in parts] if any(part.name for part in parts) else None
 
 
 def _actuators(model: mujoco.MjModel) -> dict[str, list[Any]]:

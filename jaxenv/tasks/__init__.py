@@ -20,6 +20,8 @@ from jaxenv.tasks.locomotion.catalogue import LEGGED
 from jaxenv.tasks.locomotion.joystick import Joystick
 from jaxenv.tasks.locomotion.navigate import Navigate
 from jaxenv.tasks.locomotion.track import Track
+from jaxenv.tasks.locomotion.walking import Walking
+from jaxenv.tasks.manipulation.arm_task import ArmTask
 from jaxenv.tasks.manipulation.bounce import Bounce
 from jaxenv.tasks.manipulation.cabinet import Cabinet
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
@@ -28,10 +30,12 @@ from jaxenv.tasks.manipulation.peg import Peg
 from jaxenv.tasks.manipulation.reorient import Reorient
 from jaxenv.tasks.manipulation.scripted import scripted_policy
 from jaxenv.tasks.manipulation.stewart import Stewart
+from jaxenv.tasks.robot_task import RobotTask
 
 __all__ = [
     "CONTROL_SUITE",
     "Acrobot",
+    "ArmTask",
     "BallInCup",
     "Bounce",
     "Cabinet",
@@ -54,10 +58,12 @@ __all__ = [
     "Quadruped",
     "Reacher",
     "Reorient",
+    "RobotTask",
     "Stewart",
     "Swimmer",
     "Track",
     "Walker",
+    "Walking",
     "scripted_policy",
 ]
 

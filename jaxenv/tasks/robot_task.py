@@ -10,7 +10,7 @@ from flax.core import FrozenDict
 
 from jaxenv._util.config import check_range, check_ranges, check_within
 from jaxenv._util.tree import Struct
-from jaxenv.core.task import Task, Values
+from jaxenv.core.task import Interface, Task, Values
 from jaxenv.core.view import View
 from jaxenv.sim2real import Delay, randomize, with_noise
 from jaxenv.sim2real.randomization import Randomization, check_randomization
@@ -20,6 +20,9 @@ Parts = dict[str, jax.Array]
 
 class RobotTask(Task):
     """A task whose policy may see and act as imperfectly as a robot does. Its critic does not.
+
+    The robots' tasks build their observations from the hooks below, and a subclass extends one as
+    `super().observation_parts(now) | {"name": values}`.
 
     Attributes:
         timestep: the physics step, in s.
@@ -59,36 +62,39 @@ class RobotTask(Task):
         return now.buffers.replace(last_action=now.action, actions=actions)
 
     def observe(self, now: View, key: jax.Array) -> Values:
-        parts = self._parts(now)
-        seen = self._perceived(now, parts)
+        parts = self.observation_parts(now)
+        seen = self.perceived(now, parts)
         noisy = with_noise(key, seen, self.noise)
         return {
             "policy": joined(seen if self.playback else noisy),
-            "critic": joined(parts | self._privileged(now)),
+            "critic": joined(parts | self.privileged_parts(now)),
         }
 
-    def _first_buffers(self, key: jax.Array) -> dict[str, Any]:
-        idle = jnp.zeros(self.action_size)
-        queue = Delay.filled(key, self.action_delay, idle)
-        return {
-            "last_action": idle,
-            "actions": self._shortest_in_playback(queue, self.action_delay),
-        }
+    def interface(self, now: View) -> Interface:
+        parts = self.observation_parts(now)
+        return Interface(parts, other_observations={"critic": parts | self.privileged_parts(now)})
 
-    def _shortest_in_playback(self, delay: Delay, steps: tuple[int, int]) -> Delay:
-        return delay.replace(steps=jnp.int32(steps[0])) if self.playback else delay
-
-    def _parts(self, now: View) -> Parts:
-        """The policy's observation, as it truly is."""
+    def observation_parts(self, now: View) -> Parts:
+        """The policy's observation as named parts, in order, with their true values."""
         raise NotImplementedError
 
-    def _perceived(self, now: View, parts: Parts) -> Parts:
+    def perceived(self, now: View, parts: Parts) -> Parts:
         """Those parts with the errors that are not fresh noise: delays and biases."""
         return parts
 
-    def _privileged(self, now: View) -> Parts:
-        """What only the critic sees."""
+    def privileged_parts(self, now: View) -> Parts:
+        """The parts that only the critic sees, after the policy's."""
         return {}
+
+    def first_buffers(self, key: jax.Array) -> dict[str, Any]:
+        """A new episode's values for the fields of this class's `Buffers`, for `begin` to use."""
+        idle = jnp.zeros(self.action_size)
+        queue = Delay.filled(key, self.action_delay, idle)
+        return {"last_action": idle, "actions": self.shortest_in_playback(queue, self.action_delay)}
+
+    def shortest_in_playback(self, delay: Delay, steps: tuple[int, int]) -> Delay:
+        """`delay`, which in playback takes the low end of its range of `steps`."""
+        return delay.replace(steps=jnp.int32(steps[0])) if self.playback else delay
 
 
 def joined(parts: Mapping[str, jax.Array]) -> jax.Array:

@@ -5,6 +5,7 @@ Each gets its name in one step when it is complete, so a kill at any moment leav
 
 import json
 import math
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -20,7 +21,7 @@ from jaxenv.algorithms.agents import Agent, Learner
 from jaxenv.storage import archive
 
 FORMAT_VERSION = 1
-LEARNER_VERSION = 2
+LEARNER_VERSION = 3
 
 _FOLDER, _ARRAYS = "checkpoints", "arrays.npz"
 _LEARNER_PREFIX = "resume_"
@@ -28,37 +29,36 @@ _LEARNER_PREFIX = "resume_"
 
 def save_agent(run: Path, kind: str, agent: Agent, step: int, score: float = -math.inf) -> None:
     arrays = archive.storable(agent) | {"step": step, "score": score}
-    path = _agent_path(run, kind)
+    path = agent_path(run, kind)
     path.parent.mkdir(exist_ok=True)
     write_file(path, lambda scratch: archive.write(scratch, FORMAT_VERSION, arrays), "replace")
 
 
-def load_agent(run: Path, kind: str, like: Agent, misfit: str) -> tuple[Agent, int]:
-    """The agent in the shapes of `like`, and its step. `misfit` says what else it would not fit."""
-    path = _agent_path(run, kind)
-    arrays = _read_agent(path)
-    return archive.rebuild(like, arrays, f"{path} does not fit {misfit}"), int(arrays["step"])
+def load_agent(run: Path, kind: str, like: Agent) -> tuple[Agent, int, float]:
+    """The agent in the shapes of `like`, its step and its score."""
+    arrays = read_agent(run, kind)
+    label = f"{agent_path(run, kind)} does not fit the run's config.json"
+    return archive.rebuild(like, arrays, label), int(arrays["step"]), float(arrays["score"])
 
 
 def evaluated_best(run: Path, like: Agent) -> tuple[Agent, int] | None:
     """The best agent and its step, if an evaluation has chosen one and it can still be read."""
     try:
-        if float(_read_agent(_agent_path(run, "best"))["score"]) > -math.inf:
-            return load_agent(run, "best", like, "the run's config.json")
+        agent, step, score = load_agent(run, "best", like)
     except (FileNotFoundError, ValueError, KeyError):
-        pass
-    return None
+        return None
+    return (agent, step) if score > -math.inf else None
 
 
-def _agent_path(run: Path, kind: str) -> Path:
+def agent_path(run: Path, kind: str) -> Path:
     check_name("checkpoint", kind, ("best", "latest"))
     return run / _FOLDER / f"{kind}.npz"
 
 
-def _read_agent(path: Path) -> archive.Named:
-    if not path.is_file():
+def read_agent(run: Path, kind: str) -> archive.Named:
+    if not (path := agent_path(run, kind)).is_file():
         raise FileNotFoundError(
-            f"{path.parent.parent} has no checkpoint {path.name}. If it stopped early, resume it."
+            f"{run} has no checkpoint {path.name}. If it stopped early, resume it."
         )
     remedy = "Try the run's other checkpoint, or resume the run, which writes it anew."
     with path.open("rb") as file:
@@ -95,7 +95,7 @@ def remove_earlier_learners(run: Path) -> None:
 def resumable_step(run: Path) -> int:
     """The step of the newest saved learner; 0 if there is none."""
     step = max(_saved_learners(run), default=0)
-    if not step and _agent_path(run, "latest").exists():  # which is saved after a learner
+    if not step and agent_path(run, "latest").exists():  # which is saved after a learner
         raise FileNotFoundError(
             f"{run} cannot be resumed, as its {_FOLDER}/{_LEARNER_PREFIX}* folder is gone. To go "
             "on from its best agent, begin a new run with start_from."
@@ -122,6 +122,8 @@ def load_learner(run: Path, like: Learner, model: mujoco.MjModel) -> Learner:
         raise
     except Exception as error:  # orbax has no one kind of error for a damaged folder
         raise ValueError(damaged) from error
+    if version < 3:
+        arrays = {_name_in_version_3(name): x for name, x in arrays.items()}
     shapes = archive.by_name(like).items()  # arrays of no size are left out
     arrays |= {name: np.zeros(x.shape, x.dtype) for name, x in shapes if not x.size}
     arrays = archive.with_all_gains(arrays, like, model)
@@ -131,6 +133,12 @@ def load_learner(run: Path, like: Learner, model: mujoco.MjModel) -> Learner:
 def _saved_learners(run: Path) -> dict[int, Path]:
     paths = (run / _FOLDER).glob(_LEARNER_PREFIX + "[0-9]" * 12)
     return {int(path.name.removeprefix(_LEARNER_PREFIX)): path for path in paths}
+
+
+def _name_in_version_3(name: str) -> str:
+    """Earlier ones call `opt_state` "trainer", and hold Adam's state outside of any chain."""
+    adam = r"^(trainer/(?:optimizers/)?\w+)/(count|mu|nu)\b"
+    return re.sub("^trainer/", "opt_state/", re.sub(adam, r"\1/1/\2", name))
 
 
 def _read_orbax(path: Path) -> Any:

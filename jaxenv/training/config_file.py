@@ -44,11 +44,24 @@ def read_stored_table(path: Path) -> dict[str, Any]:
     return _read(path, lambda x: json.loads(x, object_pairs_hook=_unique), MOST_STORED_BYTES)
 
 
+def read_value(label: str, text: str) -> Any:
+    """One value as a YAML file would hold it."""
+    return _parsed(label, text.encode(errors="surrogateescape"), _yaml, MOST_BYTES)
+
+
 def _read(path: Path, parse: Callable[[bytes], Any], most_bytes: int) -> dict[str, Any]:
+    with path.open("rb") as file:
+        table = _parsed(path, file.read(most_bytes + 1), parse, most_bytes)
+    if not isinstance(table, dict):
+        raise ValueError(f"{path} must hold keys and their values, not {type(table).__name__}.")
+    return table
+
+
+def _parsed(path: object, content: bytes, parse: Callable[[bytes], Any], most_bytes: int) -> Any:
     try:
-        if path.stat().st_size > most_bytes:
+        if len(content) > most_bytes:
             raise _Excess(f"is larger than {most_bytes // 1024:,} KiB")
-        _check_extent(table := parse(path.read_bytes()), _entries)
+        _check_extent(table := parse(content), _entries)
     except (_Excess, RecursionError, MaxDepthExceededError) as error:
         excess = error if isinstance(error, _Excess) else _TOO_DEEP
         raise ValueError(f"{path} {excess}, which no config may be.") from None
@@ -56,8 +69,6 @@ def _read(path: Path, parse: Callable[[bytes], Any], most_bytes: int) -> dict[st
         raise ValueError(f"{path} is not text that can be read: save it as UTF-8.") from error
     except (ValueError, TypeError, YAMLError) as error:
         raise ValueError(f"{path} is damaged or mistyped: {_problem(error)}") from error
-    if not isinstance(table, dict):
-        raise ValueError(f"{path} must hold keys and their values, not {type(table).__name__}.")
     return table
 
 

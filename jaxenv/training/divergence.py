@@ -11,7 +11,7 @@ from jaxenv._util.tree import select
 from jaxenv.algorithms.agents import Learner
 from jaxenv.core.env import Env, layers_of, with_layers
 from jaxenv.core.state import State
-from jaxenv.rollouts.policy import Actors, act, start_actors
+from jaxenv.rollouts.policy import Actors, act, initial_memory, start_actors, with_noise_on
 from jaxenv.training.log import Row
 from jaxenv.training.update import Report
 
@@ -65,21 +65,21 @@ def diagnose(env: Env, learner: Learner, report: Report) -> str:
     found = _probe(with_layers(env, autoreset=False), learner.agent.policy, state, learner.key)
     names = [name for name, count in sorted(found.items(), key=lambda x: -x[1]) if count]
     cause = f"Not finite, or beyond 1e10: {', '.join(names)}." if names else "It did not recur."
-    return f"Most episodes diverged. {cause} Mend the task; jaxenv.testing.check_task can help."
+    return f"Most episodes diverged. {cause} Fix the task; jaxenv.testing.check_task can help."
 
 
 @jax.jit
 def _probe(env: Env, policy: Any, state: State, key: jax.Array) -> dict[str, jax.Array]:
     """Runs a new episode in each env, and counts the causes of those that diverge."""
-    policy, count = policy.replace(deterministic=False), len(state.reward)
+    policy, count, memory = with_noise_on(policy), len(state.reward), initial_memory(policy)
 
     def step(carry: tuple[Actors, Any]) -> tuple[Actors, Any]:
         before, last = carry
-        actors, action = act(env, policy, before, None)
+        actors, action, _ = act(env, policy, before, memory)
         return actors, jax.vmap(select)(before.state.is_over, last, (before.state, action))
 
     state = jax.vmap(env.restart)(state)
-    start = start_actors(env, key, count, None, state), (state, state.action)
+    start = start_actors(env, key, count, memory, state), (state, state.action)
     _, last_steps = jax.lax.while_loop(lambda carry: ~carry[0].state.done.all(), step, start)
     flags = jax.vmap(lambda *step: layers_of(env).faults(env.task, *step))(*last_steps)
     return jax.tree.map(jnp.sum, flags)

@@ -23,6 +23,9 @@ from jaxenv.transforms.pixels import Pixels, with_pixels
 from jaxenv.transforms.repeat import repeat_action
 from jaxenv.transforms.stack import Stack, stack_observations
 
+ALGORITHM_CODE = "the algorithm"
+"""How those entries of `needs_code` begin which the env does not need."""
+
 _MOST_TRANSFORMS = 16
 _AUTORESET = {"name": "autoreset"}
 _TRANSFORMS: dict[str, Callable[..., Env]] = {
@@ -47,14 +50,15 @@ def describe(env: Env) -> dict[str, Any]:
 def plain_options(task: Task) -> dict[str, Any]:
     """The fields that a file can hold."""
     values = {name: getattr(task, name) for name in annotations(type(task)) if name != "name"}
-    return {name: plain(value) for name, value in values.items() if _is_plain(value)}
+    return {name: plain(value) for name, value in values.items() if is_plain(value)}
 
 
 def make_env(config: Mapping[str, Any], engine: str | None, task: Task | None = None) -> Env:
     """`task` stands for the one that the config names, which is then never looked up."""
     if task is None:
         installed = _package_needed(config["task"])
-        if needed := [str(x) for x in config.get("needs_code", ()) if x not in installed]:
+        listed = map(str, config.get("needs_code", ()))
+        if needed := [x for x in listed if x not in installed and not x.startswith(ALGORITHM_CODE)]:
             raise ValueError(
                 f"This run needs code that a file cannot hold: {'; '.join(needed)}. Give its task "
                 "as --task FILE.py:NAME, or as task= or env= to jaxenv.load_run or jaxenv.resume."
@@ -139,7 +143,8 @@ def _transforms(env: Env) -> list[dict[str, Any]]:
         calls.append({"name": "repeat_action", "times": layers.repeats})
     for layer in layers.filters:
         if isinstance(layer, Stack):
-            calls.append({"name": "stack_observations", "count": layer.count})
+            entries = {"entries": list(layer.entries)} if layer.entries else {}
+            calls.append({"name": "stack_observations", "count": layer.count, **entries})
         elif isinstance(layer, Pixels):
             options = {
                 name: plain(getattr(layer.options, name)) for name in _parameters(with_pixels)
@@ -178,7 +183,9 @@ def _code_needed(env: Env, unsaved: set[str]) -> list[str]:
     for name in sorted(unsaved):
         value = getattr(task, name)
         if name == "extra_terms" and value != getattr(original, name, None):
-            needed += [f"the term {_source(term.function)}" for term in value.values()]
+            needed += [f"the term {source_of(term.function)}" for term in value.values()]
+        elif name == "extra_observations" and value != getattr(original, name, None):
+            needed += [f"the observation {source_of(extra.function)}" for extra in value.values()]
         elif not _is_same(value, getattr(original if is_registered else type(task), name, None)):
             needed.append(f"its {name}")
     return needed
@@ -194,25 +201,25 @@ def _task_needed(task: Task) -> str:
         return f"the {type(task).__name__} that your code makes" + (
             f", named {task.name!r}" if task.name else ""
         )
-    return f"the task {_source(type(task))}"
+    return f"the task {source_of(type(task))}"
 
 
 def _package_needed(task: str) -> list[str]:
     return [f"the package {package}, installed"] if (package := package_of(task)) else []
 
 
-def _source(code: Any) -> str:
+def source_of(code: Any) -> str:
     """A class or function as "file.py:Name", without the folders, which differ among machines."""
     name = getattr(code, "__qualname__", type(code).__qualname__)
     file = getattr(inspect.getmodule(code), "__file__", None)
     return f"{Path(file).name}:{name}" if file else name
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     if isinstance(value, Mechanism):
         return value == (ROBOTS | ARMS).get(value.name)
     if isinstance(value, Mapping):  # JSON would turn other keys into text
-        return all(isinstance(key, str) and _is_plain(entry) for key, entry in value.items())
+        return all(isinstance(key, str) and is_plain(entry) for key, entry in value.items())
     if isinstance(value, tuple):
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return isinstance(value, bool | int | float | str | None) or getattr(value, "shape", None) == ()

@@ -45,6 +45,10 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def hold(stack: contextlib.ExitStack, folder: Path) -> None:
+    stack.enter_context(locked(folder))
+
+
 def _refuse_used(folder: Path) -> None:
     if any(not path.name.startswith((_LOCK, SCRATCH_PREFIX)) for path in folder.iterdir()):
         raise FileExistsError(

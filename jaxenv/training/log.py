@@ -1,9 +1,11 @@
 """A run's log: `metrics.jsonl`, `curves.png` and TensorBoard's events."""
 
 import contextlib
+import itertools
 import json
 import math
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,21 +47,7 @@ class Log:
         return row
 
     def plot(self) -> None:
-        """A panel for each quantity, with its training and evaluation values together."""
-        from jaxenv.render.plots import plot_series
-
-        rows = read_rows(self._folder)
-        panels: dict[str, dict[str, Any]] = {}
-        names = {name for row in rows for name in row} - _UNPLOTTED
-        for name in sorted(names, key=lambda name: (not name.endswith("/return"), name)):
-            kind, _, title = name.partition("/")
-            points = [(row["step"], row[name]) for row in rows if name in row]
-            title = name if kind == "schedule" else title
-            panels.setdefault(title, {})[kind] = tuple(zip(*points, strict=True))
-        if panels:
-            figure = plot_series(panels, "env steps")
-            with contextlib.suppress(PermissionError):  # on Windows, while a viewer has it open
-                write_file(self._folder / "curves.png", figure.savefig, "replace")
+        plot_curves([self._folder], self._folder)
 
     def close(self) -> None:
         if self._events:
@@ -71,6 +59,31 @@ class Log:
             for name in row.keys() - {"step"}:
                 self._events.add_scalar(name, row[name], int(row["step"]))
             self._events.flush()
+
+
+def plot_curves(runs: Sequence[Path], folder: Path) -> None:
+    """A panel for each quantity, with its training and evaluation values together.
+
+    Of several runs it shows the mean, in a band of one standard deviation.
+    """
+    from jaxenv.render.plots import plot_series
+
+    values: dict[str, dict[float, list[float]]] = {}
+    for row in itertools.chain.from_iterable(map(read_rows, runs)):
+        for name in row.keys() - _UNPLOTTED:
+            values.setdefault(name, {}).setdefault(row["step"], []).append(row[name])
+    panels: dict[str, dict[str, Any]] = {}
+    for name in sorted(values, key=lambda name: (not name.endswith("/return"), name)):
+        kind, _, title = name.partition("/")
+        steps, samples = zip(*sorted(values[name].items()), strict=True)
+        spread = [[np.std(x) for x in samples]] if len(runs) > 1 else []
+        line = steps, [np.mean(x) for x in samples], *spread
+        panels.setdefault(name if kind == "schedule" else title, {})[kind] = line
+    if panels:
+        over = f" (mean and standard deviation of {len(runs)} seeds)" if len(runs) > 1 else ""
+        figure = plot_series(panels, "env steps" + over)
+        with contextlib.suppress(PermissionError):  # on Windows, while a viewer has it open
+            write_file(folder / "curves.png", figure.savefig, "replace")
 
 
 def tensorboard_writer() -> Any:

@@ -23,10 +23,20 @@ from jaxenv.training.writer import Callback, RunWriter
 
 
 def learn(
-    plan: Plan, folder: Path, learner: Learner, step: int, callback: Callback | None, progress: bool
+    plan: Plan,
+    folder: Path,
+    learner: Learner,
+    step: int,
+    callback: Callback | None,
+    progress: bool,
+    top: Path,
 ) -> Agent:
-    """Updates from `step` to the plan's last. Ctrl-C and SIGTERM wait for a checkpoint."""
-    watch, is_checkpoint_owed = divergence.DivergenceMonitor(), False
+    """Updates from `step` to the plan's last. Ctrl-C and SIGTERM wait for a checkpoint.
+
+    `top` is the folder to resume then: this one, or the one that holds all seeds.
+    """
+    monitor, is_checkpoint_owed = divergence.DivergenceMonitor(), False
+    label = task_name(plan.env) + ("" if folder == top else f" {folder.name}")
     with (
         deferred_interrupt(signal.SIGTERM) as interrupt,
         display(progress and plan.processes.is_first, step, plan.last_step) as shown,
@@ -41,13 +51,13 @@ def learn(
             )
             report, step = jax.device_get(report), step + plan.steps_per_update
             writer.note(report, trace, time.perf_counter() - began)
-            shown.say(task_name(env), step)
+            shown.say(label, step)
 
             due, is_last = plan.due(step), step >= plan.last_step
-            if watch.gives_up(report, is_last):
+            if monitor.gives_up(report, is_last):
                 writer.keep(Due(log=True, train_video=bool(plan.train_video)), learner, step)
                 raise FloatingPointError(
-                    f"Training stopped at step {step:,}, after {watch.streak} skipped updates. "
+                    f"Training stopped at step {step:,}, after {monitor.streak} skipped updates. "
                     f"{divergence.diagnose(env, local(learner), report)} {_what_is_left(folder)}"
                 )
             if plan.processes.any(interrupt.is_set()):
@@ -55,13 +65,13 @@ def learn(
                 shown.tell("Saving a checkpoint. Another Ctrl-C stops at once.")
                 flush = {"log": True, "checkpoint": True, "train_video": bool(plan.train_video)}
                 writer.keep(dataclasses.replace(due, **flush), learner, step)
-                shown.tell(f"To go on: {resume_command(folder, plan.processes.is_alone)}")
+                shown.tell(f"To go on: {resume_command(top, plan.processes.is_alone)}")
                 break
             if due.checkpoint or is_checkpoint_owed:  # the last good one stays while trouble lasts
                 is_checkpoint_owed = bool(report.is_skipped) and not is_last
                 due = dataclasses.replace(due, checkpoint=not is_checkpoint_owed, log=True)
             writer.keep(due, learner, step)
-            if is_last and (verdict := watch.verdict(plan.algorithm.num_envs, writer.last_row)):
+            if is_last and (verdict := monitor.verdict(plan.num_envs, writer.last_row)):
                 cause = divergence.diagnose(env, local(learner), report)
                 raise FloatingPointError(
                     f"The run failed: {verdict}. {cause} {_what_is_left(folder)}"

@@ -1,10 +1,13 @@
 """What a run was trained on: `trained_on.json`, and a copy of its motion clip."""
 
+import functools
 import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from jaxenv._util.checks import shown
 from jaxenv._util.files import replace_text, write_file
@@ -38,14 +41,20 @@ def check_motion_unchanged(env: Env) -> None:
     motion = _motion(env)
     if motion and not motion.is_file():
         raise FileNotFoundError(f"A run keeps a copy of its motion, but {motion} is gone.")
-    if motion and _differences(describe(env), env.replace(motion=motion)):
+    if motion and not np.array_equal(_clip(env), _clip(env.replace(motion=motion))):
         raise ValueError(f"{motion} has changed since the env was made. Make the env again.")
 
 
-def write(folder: Path, env: Env) -> None:
-    if (motion := _motion(env)) and motion.parent != folder.absolute():
+def write(folder: Path, origin: Origin) -> None:
+    if origin["motion"] and (motion := Path(origin["motion"])).parent != folder.absolute():
         write_file(_copy_of(motion, folder), lambda x: shutil.copyfile(motion, x), "replace")
-    replace_text(folder / FILE_NAME, json.dumps(describe(env)) + "\n")
+    replace_text(folder / FILE_NAME, json.dumps(origin) + "\n")
+
+
+def copy(source: Path, folder: Path) -> None:
+    for name in (FILE_NAME, "motion.npz", "motion.csv"):
+        if (path := source / name).is_file():
+            write_file(folder / name, functools.partial(shutil.copyfile, path), "replace")
 
 
 def read(folder: Path) -> Origin | None:
@@ -61,18 +70,19 @@ def read(folder: Path) -> Origin | None:
     return origin
 
 
-def with_own_motion(config: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
+def with_own_motion(
+    config: Mapping[str, Any], folder: Path, origin: Origin | None
+) -> Mapping[str, Any]:
     """The config, with the run's copy in place of a clip that may have moved or changed."""
     motion = config["options"].get("motion")
     if not isinstance(motion, str) or not (copy := _copy_of(Path(motion), folder)).is_file():
         return config
-    if Path(motion).name != copy.name and motion != (read(folder) or {}).get("motion", motion):
+    if Path(motion).name != copy.name and motion != (origin or {}).get("motion", motion):
         return config  # which has been edited to name another
     return {**config, "options": config["options"] | {"motion": str(copy.absolute())}}
 
 
-def check_model(folder: Path, env: Env, remedy: str) -> None:
-    origin = read(folder)
+def check_model(folder: Path, origin: Origin | None, env: Env, remedy: str) -> None:
     try:
         differences = _differences(origin, env) if origin else []
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -84,10 +94,8 @@ def check_model(folder: Path, env: Env, remedy: str) -> None:
         )
 
 
-def check_no_edit_is_lost(folder: Path, config: Mapping[str, Any], task: Task) -> None:
+def check_no_edit_is_lost(origin: Origin, config: Mapping[str, Any], task: Task) -> None:
     """The run's options go on top of the task, and would hide a value that was edited in it."""
-    if not (origin := read(folder)):
-        return
     before, trained = origin["task_fields"], _flat(config["options"])
     unweighted = {name: 1.0 for name in before if name.startswith("weight of ")}
     for name, value in (unweighted | _fields(task)).items():
@@ -107,11 +115,12 @@ def note_task(folder: Path, task: Task) -> None:
 
 def trained_wiring(folder: Path, env: Env) -> Wiring:
     """The run's own, and the env's for what the task had not described by then."""
-    found, stored = wiring_of(env), (read(folder) or {}).get("wiring") or {}
+    origin = read(folder)
+    found, stored = wiring_of(env), (origin or {}).get("wiring") or {}
     constants = found["constants"] | stored.get("constants", {})
     wiring = found | {k: x for k, x in stored.items() if x is not None} | {"constants": constants}
     if wiring != stored:
-        check_model(folder, env, "train again")
+        check_model(folder, origin, env, "train again")
     return wiring
 
 
@@ -131,6 +140,10 @@ def _wiring_if_any(env: Env) -> Wiring | None:
 
 def _motion(env: Env) -> Path | None:
     return Path(env.task.motion) if isinstance(env.task, Track) and env.task.motion else None
+
+
+def _clip(env: Env) -> np.ndarray:
+    return env.task.model.numeric("clip").data
 
 
 def _copy_of(motion: Path, folder: Path) -> Path:

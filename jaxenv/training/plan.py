@@ -1,11 +1,10 @@
 """A run's settings, checked and resolved, and when each of its chores is due."""
 
+import copy
 import dataclasses
-import os
 from collections.abc import Mapping
 from fractions import Fraction
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -13,19 +12,18 @@ from jax.sharding import NamedSharding
 
 from jaxenv._util.checks import shown
 from jaxenv._util.config import Config, check_count
-from jaxenv._util.files import PathLike
 from jaxenv.algorithms.agents import Learner
 from jaxenv.algorithms.base import Algorithm
 from jaxenv.algorithms.experience import TRACED_ENVS
 from jaxenv.core.env import Env, check_env, seed_key
 from jaxenv.parallel.capacity import check_fits
-from jaxenv.parallel.mesh import Devices, mesh_of, size_of
+from jaxenv.parallel.mesh import Devices, check_divides, mesh_of, size_of
 from jaxenv.parallel.process_group import ProcessGroup
 from jaxenv.physics.poses import Placement
 from jaxenv.recording.record import refuse_oversize
 from jaxenv.render.video_writer import Clip, VideoWriter
 from jaxenv.training import update
-from jaxenv.training.memory import check_samples_fit, learning_bytes
+from jaxenv.training.memory import check_samples_fit
 from jaxenv.training.schedules import Schedules
 from jaxenv.training.videos import Videos
 
@@ -66,26 +64,29 @@ class Plan:
         eval_video: Videos | bool | None = None,
         train_video: Videos | bool = False,
         schedules: Mapping[str, Any] | None = None,
-        start_from: PathLike | None = None,
+        start_from: str | None = None,
         devices: Devices = None,
         **settings: Any,
     ) -> None:
         check_env(env)
-        update.name_of(algorithm)
-        if start_from is not None and getattr(algorithm, "initial_std", None) is not None:
-            raise ValueError("An agent from start_from keeps its own noise: leave out initial_std.")
-        if isinstance(start_from, str | os.PathLike):
-            start_from = str(Path(start_from).expanduser().resolve())
+        for name in algorithm.initial_settings if start_from else ():
+            if getattr(algorithm, name, None) is not None:
+                raise ValueError(f"An agent from start_from keeps its own: leave out {name}.")
         self.env, self.schedules = env, Schedules(env, schedules)
         total_steps = None if total_steps is None else check_count("total_steps", total_steps)
-        self.algorithm, total_steps = update.resolve(algorithm, env, total_steps)
+        self.algorithm, total_steps = algorithm.resolve(env, total_steps)
+        self.algorithm.check(env)
         self.settings = Settings(total_steps=total_steps, start_from=start_from, **settings)
         self.learn_key, self.eval_key = jax.random.split(seed_key(self.settings.seed))
-        self.steps_per_update = update.steps_per_update(self.algorithm, env)
+        assert self.algorithm.num_envs
+        self.num_envs = self.algorithm.num_envs
+        self.steps_per_update = self.algorithm.steps_per_update
         self.mesh = mesh_of(devices)
         self.devices = size_of(self.mesh) if devices != "all" else "all"
         self.processes = ProcessGroup(self.mesh)
-        update.check_split(self.algorithm, self.mesh)
+        unit = self.algorithm.shard_multiple
+        why = f" into {self.algorithm.shard_unit}" * (unit > 1)
+        check_divides("num_envs", self.num_envs, self.mesh, unit, why)
         self.last_step = self._rounded_up(self.settings.total_steps)
         self.blank_agent = jax.eval_shape(update.create_agent, self.algorithm, env, self.learn_key)
 
@@ -99,9 +100,7 @@ class Plan:
         if self.eval_video:
             remedy = "To train with so long an episode_length, set eval_video to false"
             refuse_oversize(env, env.episode_length, self.eval_video.episodes, remedy)
-        self.train_video = self._videos(
-            "train_video", train_video, min(TRACED_ENVS, self.algorithm.num_envs)
-        )
+        self.train_video = self._videos("train_video", train_video, min(TRACED_ENVS, self.num_envs))
 
         self._evaluation = self._period("eval_every_steps", self.settings.eval_every_steps, 10)
         self._checkpoint = self._period(
@@ -118,6 +117,17 @@ class Plan:
                 f"evaluations are {int(self._evaluation):,} apart. Lower eval_every_steps."
             )
         self._check_memory()
+
+    def with_seed(self, seed: int) -> Self:
+        plan = copy.copy(self)
+        plan.settings = self.settings.replace(seed=seed)
+        plan.learn_key, plan.eval_key = jax.random.split(seed_key(seed))
+        return plan
+
+    def check_update(self) -> jax.stages.Traced:
+        """Raises what is wrong with an update, by tracing it. The first one reuses the trace."""
+        env, learner = self.schedules.env_at(0), self.blank_learner()
+        return update.update.trace(self.algorithm, env, learner, np.float32(0), self.mesh)
 
     def blank_learner(self) -> Learner:
         """The learner's shapes, each with its place on the devices."""
@@ -138,7 +148,7 @@ class Plan:
         before = step - self.steps_per_update
         evaluation = bool(self.settings.eval_episodes) and has_passed(self._evaluation, before)
         checkpoint = has_passed(self._checkpoint, before)
-        # An evaluation is filmed if a video has fallen due since the one before it.
+        # An evaluation is recorded if a video has fallen due since the one before it.
         last_evaluation = self._rounded_up((step // self._evaluation - 1) * self._evaluation)
         is_recorded = evaluation and has_passed(self._eval_video, last_evaluation)
         return Due(
@@ -152,16 +162,15 @@ class Plan:
     def _check_memory(self) -> None:
         algorithm, env, mesh = self.algorithm, self.env, self.mesh
         check_samples_fit(algorithm, env, mesh)
+        unroll = self.steps_per_update // self.num_envs
         check_fits(
             env,
             "num_envs",
-            algorithm.num_envs,
-            lambda: update.update.lower(
-                algorithm, self.schedules.env_at(0), self.blank_learner(), np.float32(0), mesh
-            ),
-            kept_bytes=lambda _: algorithm.unroll * learning_bytes(algorithm, env),
+            self.num_envs,
+            lambda: self.check_update().lower(),
+            kept_bytes=lambda _: unroll * algorithm.learning_bytes(env),
             mesh=mesh,
-            unit=update.shard_multiple(algorithm),
+            unit=algorithm.shard_multiple,
             other_remedy=". A shorter unroll takes less",
         )
         check_fits(env, "eval_episodes", self.settings.eval_episodes, lambda: None)
@@ -189,7 +198,7 @@ class Plan:
             )
         if videos.episodes > most_episodes:
             raise ValueError(
-                f"{name} can film at most {most_episodes} episodes at a time here, not "
+                f"{name} can record at most {most_episodes} episodes at a time here, not "
                 f"{videos.episodes}."
             )
         longest = Clip(Placement(np.empty((self.env.episode_length + 1, 0))), None, {})

@@ -15,5 +15,9 @@ def list_pretrained() -> list[str]:
 
 def load_pretrained(task: str, *, engine: str | None = None) -> Run:
     """The policy that ships for `task`, with the env that it was trained on."""
+    return load_run(folder_of(task), engine=engine)
+
+
+def folder_of(task: str) -> Path:
     check_name("task with a trained policy", task, list_pretrained())
-    return load_run(FOLDER / task, engine=engine)
+    return FOLDER / task

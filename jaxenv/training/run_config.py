@@ -11,14 +11,16 @@ from jaxenv._util.checks import check_names, shown
 from jaxenv._util.config import annotations
 from jaxenv._util.files import replace_text
 from jaxenv._util.version import __version__
+from jaxenv.algorithms.base import Algorithm
 from jaxenv.physics.engine import default_platform
 from jaxenv.storage.archive import check_version
-from jaxenv.training import env_config, update
+from jaxenv.training import algorithm_config, env_config
 from jaxenv.training.config_file import read_stored_table, read_table
 from jaxenv.training.plan import Plan, Settings
+from jaxenv.training.seeds import seed_folders
 from jaxenv.training.videos import videos_from_table, videos_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "config.json"
 
 # The keys beyond those of `Settings`. A saved config has them all.
@@ -51,24 +53,23 @@ _KIND_NAMES = {
 _VIDEOS = ("eval_video", "train_video")
 
 
-def describe(plan: Plan) -> dict[str, Any]:
-    def fields(config: Any) -> dict[str, Any]:
-        return {name: getattr(config, name) for name in annotations(type(config))}
-
-    videos = {name: getattr(plan, name) for name in _VIDEOS}
-    algorithm = {"name": update.name_of(plan.algorithm)} | fields(plan.algorithm)
-    if plan.settings.start_from is not None:
-        algorithm.pop("initial_std", None)
+def describe(plan: Plan, algorithm: Algorithm) -> dict[str, Any]:
+    """`algorithm` is the plan's, with paths in place of other runs."""
+    videos, env = {name: getattr(plan, name) for name in _VIDEOS}, env_config.describe(plan.env)
+    table = algorithm_config.describe(algorithm)
+    for name in algorithm.initial_settings if plan.settings.start_from else ():
+        table.pop(name, None)
+    env["needs_code"] += algorithm_config.code_needed(algorithm, table)
     return env_config.plain(
         {
             "format_version": FORMAT_VERSION,
             "jaxenv_version": __version__,
-            **env_config.describe(plan.env),
+            **env,
             "device": default_platform(),
             **({} if plan.devices == 1 else {"devices": plan.devices}),
             "x64": jax.enable_x64.value,
-            "algorithm": algorithm,
-            **fields(plan.settings),
+            "algorithm": table,
+            **{name: getattr(plan.settings, name) for name in annotations(Settings)},
             "schedules": plan.schedules.table,
             **{name: videos_table(x) if x else False for name, x in videos.items()},
         }
@@ -82,9 +83,13 @@ def write(folder: Path, config: Mapping[str, Any]) -> None:
 def read(folder: Path) -> dict[str, Any]:
     """The config that a run saved."""
     path = folder / FILE_NAME
+    if seeds := seed_folders(folder):
+        raise FileNotFoundError(
+            f"{str(folder)!r} holds several seeds. Name one, such as {seeds[0]}"
+        )
     if not path.is_file():
         raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {FILE_NAME}.")
-    config = _checked(path, table := read_stored_table(path))
+    config = checked(path, table := read_stored_table(path))
     for key in _KINDS:
         if key not in config:
             raise ValueError(f"{path} is damaged: {key!r} is missing.")
@@ -93,13 +98,13 @@ def read(folder: Path) -> dict[str, Any]:
 
 def read_file(path: Path) -> dict[str, Any]:
     """A config file's settings, without those that are null and so take their defaults."""
-    return _checked(path, read_table(path))
+    return checked(path, read_table(path))
 
 
-def _checked(path: Path, table: dict[str, Any]) -> dict[str, Any]:
+def checked(path: Path | str, table: dict[str, Any]) -> dict[str, Any]:
     check_version(path, table.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
-    kinds = _KINDS | {"out": str, "devices": int | str}
-    check_names(f"key in {path.name}:", table, (*kinds, *annotations(Settings)))
+    kinds = _KINDS | {"out": str, "devices": int | str, "seeds": list}
+    check_names(f"key in {Path(path).name}:", table, (*kinds, *annotations(Settings)))
     config = {key: value for key, value in table.items() if value is not None}
     if isinstance(config.get("algorithm"), str):
         config["algorithm"] = {"name": config["algorithm"]}
@@ -112,10 +117,10 @@ def _checked(path: Path, table: dict[str, Any]) -> dict[str, Any]:
 
 
 def train_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
-    """What a config says of `train`'s arguments, other than the env and the folder."""
-    names = (*annotations(Settings), "schedules", "devices", *_VIDEOS)
+    """What a config says of `train`'s arguments, other than the env, algorithm and folder."""
+    names = (*annotations(Settings), "seeds", "schedules", "devices", *_VIDEOS)
     arguments = {name: config[name] for name in names if name in config}
     for name in _VIDEOS:
         if isinstance(arguments.get(name), dict):
             arguments[name] = videos_from_table(arguments[name])
-    return arguments | {"algorithm": update.from_table(config.get("algorithm", {}))}
+    return arguments

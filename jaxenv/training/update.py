@@ -1,34 +1,21 @@
-"""The algorithms behind one interface, and the guard around their updates.
-
-Each is a module with a class of settings and five functions: `steps_per_update`, which also
-checks that the settings fit together, `shard_multiple` on one device and why,
-`create_agent`, `start` and `update`. On a mesh, each device runs the last two on its own envs.
-"""
+"""An algorithm's calls, compiled for a mesh, and the guard around its updates."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxenv._util.checks import check_name, shown
-from jaxenv._util.config import annotations
-from jaxenv._util.tree import Struct, select
-from jaxenv.algorithms import grpo, ppo, sac
+from jaxenv._util.tree import Struct, is_key, select, strongly_typed
 from jaxenv.algorithms.agents import Agent, Learner
-from jaxenv.algorithms.base import Algorithm
-from jaxenv.algorithms.gradients import Losses
-from jaxenv.algorithms.presets import preset
-from jaxenv.algorithms.replay import Replay
+from jaxenv.algorithms.base import Algorithm, Losses
+from jaxenv.algorithms.experience import Rollout
 from jaxenv.core.env import Env
 from jaxenv.parallel import collectives
-from jaxenv.parallel.mesh import along, check_divides, on_each
+from jaxenv.parallel.mesh import along, on_each
 from jaxenv.recording.trace import Trace
-
-_SETTINGS: dict[str, type[Algorithm]] = {"ppo": ppo.PPO, "grpo": grpo.GRPO, "sac": sac.SAC}
-_MODULES: dict[str, Any] = {"ppo": ppo, "grpo": grpo, "sac": sac}
 
 
 class Report(Struct):
@@ -41,65 +28,19 @@ class Report(Struct):
     is_skipped: jax.Array
 
 
-def name_of(algorithm: Any) -> str:
-    for name, kind in _SETTINGS.items():
-        if type(algorithm) is kind:
-            return name
-    raise TypeError(f"algorithm must be jaxenv.PPO(), GRPO() or SAC(), not {shown(algorithm)}.")
-
-
-def from_table(table: Mapping[str, Any]) -> Algorithm:
-    """Settings from a config's table, in which "name" picks the algorithm."""
-    settings = dict(table)
-    name = settings.pop("name", "ppo")
-    check_name("algorithm", name, _SETTINGS)
-    for key in settings:
-        check_name(f"{name.upper()} setting", key, annotations(_SETTINGS[name]))
-    return _SETTINGS[name](**settings)
-
-
-def resolve(algorithm: Algorithm, env: Env, total_steps: int | None = None) -> tuple[Any, int]:
-    """The settings and the step budget, with the preset's values where they have none."""
-    spec = env.observation_spec
-    actor_obs = algorithm.actor_obs or ("pixels" if "pixels" in spec else "policy")
-    values = {name: getattr(algorithm, name) for name in annotations(type(algorithm))}
-    given = {k: x for k, x in (values | {"total_steps": total_steps}).items() if x is not None}
-    defaults = preset(name_of(algorithm), env.task.name, actor_obs == "pixels", given)
-    defaults |= {"actor_obs": actor_obs, "critic_obs": "critic" if "critic" in spec else actor_obs}
-    if isinstance(algorithm, grpo.GRPO):
-        defaults["unroll"] = min(defaults.get("unroll", env.episode_length), env.episode_length)
-        defaults["discount"] = 1.0 if algorithm.advantage == "episode" else defaults["discount"]
-    unset = {name: defaults[name] for name in values if name not in given}
-    return algorithm.replace(**unset), total_steps or defaults["total_steps"]
-
-
-def steps_per_update(algorithm: Algorithm, env: Env) -> int:
-    return _MODULES[name_of(algorithm)].steps_per_update(algorithm, env)
-
-
 @jax.jit
 def create_agent(algorithm: Algorithm, env: Env, key: jax.Array) -> Agent:
-    return _MODULES[name_of(algorithm)].create_agent(algorithm, env, key)
-
-
-def shard_multiple(algorithm: Algorithm) -> int:
-    return _MODULES[name_of(algorithm)].shard_multiple(algorithm)[0]
-
-
-def check_split(algorithm: Any, mesh: Mesh | None) -> None:
-    unit, what = _MODULES[name_of(algorithm)].shard_multiple(algorithm)
-    check_divides("num_envs", algorithm.num_envs, mesh, unit, f" into {what}" * (unit > 1))
-    if hasattr(algorithm, "batch_size"):
-        check_divides("batch_size", algorithm.batch_size, mesh)
+    agent = algorithm.create_agent(env, key)
+    if not isinstance(agent, Agent):
+        raise TypeError(f"{type(algorithm).__name__}.create_agent must return an Agent.")
+    return strongly_typed(agent)
 
 
 def layout(algorithm: Algorithm, mesh: Mesh | None) -> Learner:
     """How a learner lies on the devices: a prefix of its tree, with `PartitionSpec`s as leaves."""
     whole: Any = PartitionSpec()
-    experience: Any = along(mesh, 0)
-    if isinstance(algorithm, sac.SAC):
-        rows: Any = along(mesh, 1)
-        experience = {"envs": experience, "replay": Replay(rows, whole, whole)}
+    axes = algorithm.experience_axes()
+    experience = jax.tree.map(lambda axis: along(mesh, axis), axes, is_leaf=lambda x: x is None)
     return Learner(whole, whole, experience, whole)
 
 
@@ -108,13 +49,17 @@ def start(
     algorithm: Algorithm,
     env: Env,
     key: jax.Array,
-    agent: Agent | None = None,
+    parts: dict[str, Any] | None = None,
     mesh: Mesh | None = None,
 ) -> Learner:
+    """`parts` replace those of a new agent: its "policy", and perhaps its "critic"."""
     agent_key, key = jax.random.split(key)
-    agent = create_agent(algorithm, env, agent_key) if agent is None else agent
-    begin = functools.partial(_MODULES[name_of(algorithm)].start, algorithm, env, agent, key)
-    return on_each(mesh, begin, (), layout(algorithm, mesh))()
+    agent = create_agent(algorithm, env, agent_key).replace(**parts or {})
+
+    def init() -> Learner:
+        return strongly_typed(algorithm.init(env, agent, key))
+
+    return on_each(mesh, init, (), layout(algorithm, mesh))()
 
 
 @functools.partial(jax.jit, donate_argnames="old", static_argnames="mesh")
@@ -133,11 +78,37 @@ def update(
 def _guarded_update(
     algorithm: Algorithm, env: Env, step: jax.Array, old: Learner
 ) -> tuple[Learner, Report, Trace]:
-    new, rollout, losses = _MODULES[name_of(algorithm)].update(algorithm, env, old, step)
-    losses = collectives.mean(jax.tree.map(jnp.mean, losses))
-    leaves = jax.tree.leaves((new.agent, new.trainer, losses))
-    is_finite = jnp.array([jnp.isfinite(leaf).all() for leaf in leaves]).all()
+    new, rollout, losses = _checked(algorithm, old, algorithm.update(env, old, step))
+    losses = collectives.mean({name: jnp.mean(x) for name, x in losses.items()})
+    before, after = ((x.agent, x.opt_state) for x in (old, new))
+    # An optimiser may begin with an infinity, such as the least loss so far.
+    pairs = zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True)
+    flags = [(jnp.isfinite(y) | (jnp.isinf(x) & (x == y))).all() for x, y in pairs if not is_key(x)]
+    is_finite = jnp.array([*flags, *map(jnp.isfinite, losses.values())]).all()
     is_skipped = ~is_finite | (2 * rollout.counts["diverged"] > rollout.counts["ended"])
-    agent, trainer = select(is_skipped, (old.agent, old.trainer), (new.agent, new.trainer))
+    agent, opt_state = select(is_skipped, before, after)
     report = Report(rollout.counts, rollout.sums, losses, is_finite, is_skipped)
-    return new.replace(agent=agent, trainer=trainer), report, rollout.trace
+    return new.replace(agent=agent, opt_state=opt_state), report, rollout.trace
+
+
+def _checked(algorithm: Algorithm, old: Learner, result: Any) -> tuple[Learner, Rollout, Losses]:
+    name, kinds = f"{type(algorithm).__name__}.update", (Learner, Rollout, dict)
+    if not isinstance(result, tuple) or len(result) != 3 or not all(map(isinstance, result, kinds)):
+        raise TypeError(f"{name} must return a Learner, the Rollout and a dict of losses.")
+    new, rollout, losses = result
+    for part in ("agent", "opt_state", "experience", "key"):
+        try:
+            chex.assert_trees_all_equal_shapes_and_dtypes(getattr(old, part), getattr(new, part))
+        except AssertionError as error:
+            raise TypeError(
+                f"{name} must keep the structure, shapes and dtypes of learner.{part}."
+            ) from error
+    if new.key is old.key:
+        raise ValueError(f"{name} must return a new key, or each update would draw the same.")
+    steps = collectives.total(1) * rollout.is_live.size
+    if steps != algorithm.steps_per_update:
+        raise ValueError(
+            f"{name} takes {steps:,} steps, but steps_per_update is "
+            f"{algorithm.steps_per_update:,}. Collect unroll steps, or override that property."
+        )
+    return strongly_typed(new), rollout, losses

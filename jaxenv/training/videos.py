@@ -21,11 +21,11 @@ _OWN = ("every_steps", "episodes", "folder")
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Videos:
-    """When, where and how a run films its training or its evaluations. The end is always filmed.
+    """When, where and how a run records its training or its evaluations. Its end always is.
 
     Args:
         every_steps: env steps, summed over all envs, between videos; by default half the run.
-        episodes: how many episodes to film each time, a file each.
+        episodes: how many episodes to record each time, a file each.
         folder: where to write. A relative path starts at the run folder.
         **options: how to draw and encode, as for `Episode.save`, but `overlay` is on by default.
     """

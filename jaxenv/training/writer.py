@@ -25,7 +25,7 @@ _SECONDS_BETWEEN_PLOTS = 120
 class RunWriter:
     """It only reads the learner, and every evaluation uses one key of its own.
 
-    Every process has one. The first alone evaluates, films and writes, while the others wait.
+    Every process has one. The first alone evaluates, records and writes, while the others wait.
     """
 
     def __init__(
@@ -117,7 +117,7 @@ class RunWriter:
 
     def _publish(self, due: Due, agent: Agent, step: int, row: Row | None) -> None:
         if due.train_video and self._training:
-            self._display.say("filming", step)
+            self._display.say("recording", step)
             self._videos["train"].save(self._training.take(), step)
         if due.eval_video:
             self._record_evaluation(agent, step)
@@ -139,7 +139,7 @@ class RunWriter:
     def _record_evaluation(self, agent: Agent, step: int) -> None:
         plan = self._plan
         assert plan.eval_video
-        self._display.say("filming", step)
+        self._display.say("recording", step)
         count = plan.settings.eval_episodes
         last = range(count - plan.eval_video.episodes, count)
         recording = record(plan.env, agent.policy, plan.eval_key, num_envs=count, envs=last)

@@ -67,11 +67,11 @@ class Joystick(Walking):
             Marker.arrow((size, 0, above), (0, size * turn, 0), rgb=_TURN_RGB, body=base),
         ]
 
-    def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
+    def first_command(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
         command = self._drawn(key) if self.command is None else Command.held(self.command)
         return self._on_course(command, root)
 
-    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
+    def next_command(self, key: jax.Array, now: View) -> dict[str, Any]:
         command = now.buffers.command
         if self.heading is not None:
             command = _turned(command, -now.buffers.off_course)

@@ -12,6 +12,7 @@ from jaxenv._util.config import check_ranges, check_within
 from jaxenv._util.quaternions import rotate_2d, wrap_angle, yaw_of
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
+from jaxenv.core.mirror import Mirror
 from jaxenv.core.task import Values
 from jaxenv.core.view import View
 from jaxenv.sim2real import Command
@@ -75,14 +76,14 @@ class Navigate(Walking):
         pointer = 0.6 * jnp.array([jnp.cos(heading), jnp.sin(heading), 0])
         return [Marker.sphere(place, 0.06), Marker.arrow(place, pointer)]
 
-    def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
+    def first_command(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
         distance, (bearing, heading) = uniforms(key, self.goal_distance, (-jnp.pi, jnp.pi, (2,)))
         drawn = jnp.append(root[:2] + rotate_2d(jnp.array([distance, 0]), bearing), heading)
         goal = drawn if self.goal is None else jnp.array(self.goal)
         command = self._command(goal, root, was_moving=jnp.ones((), bool))
         return {"goal": goal, "command": command, "stood_for": jnp.zeros(())}
 
-    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
+    def next_command(self, key: jax.Array, now: View) -> dict[str, Any]:
         buffers, root = now.buffers, now.joint_pos("root")
         is_standing = (self._miss(buffers.goal, root) < 1) & (_speed(now) < _STILL)
         return {
@@ -90,10 +91,13 @@ class Navigate(Walking):
             "stood_for": jnp.where(is_standing, buffers.stood_for + self.dt, 0),
         }
 
-    def _orders(self, now: View) -> Parts:
+    def observation_parts(self, now: View) -> Parts:
         error = _error(now.buffers.goal, now.joint_pos("root"))
         goal = jnp.hstack([error[:2], jnp.sin(error[2]), jnp.cos(error[2])])
-        return super()._orders(now) | {"goal": goal}
+        return super().observation_parts(now) | {"goal": goal}
+
+    def mirrors(self) -> dict[str, Mirror]:
+        return super().mirrors() | {"goal": Mirror((1, -1, -1, 1))}
 
     def _command(self, goal: jax.Array, root: jax.Array, was_moving: jax.Array) -> Command:
         """It stops well within the tolerances, and sets off again only once it is out of them."""

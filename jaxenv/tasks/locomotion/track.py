@@ -19,13 +19,16 @@ from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.robots import G1
+from jaxenv.robots.description import Robot
+from jaxenv.robots.scene import build_scene
 from jaxenv.sim2real.buffers import Range
+from jaxenv.sim2real.randomization import Randomization
+from jaxenv.tasks.locomotion import legged
 from jaxenv.tasks.locomotion.failures import Failures
-from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.locomotion.motion.clip import Frames, MotionClip, frames_of
 from jaxenv.tasks.locomotion.motion.files import read_clip
 from jaxenv.tasks.locomotion.motion.routine import routine
-from jaxenv.tasks.robot_task import Parts
+from jaxenv.tasks.robot_task import Parts, RobotTask
 
 _WEIGHTS = {
     "base_position": 0.5,
@@ -46,10 +49,11 @@ _WIDTHS = {
 }
 
 
-class Track(Legged):
+class Track(RobotTask):
     """Follow a motion clip with the whole body. Actions move the targets from the clip's angles.
 
     Attributes:
+        robot, action_scale, observation_delay, push_interval, push_speed: as for `Walking`.
         links: the links that are compared with the clip's, the base first.
         motion: a CSV or NPZ file; by default a routine that is generated for the G1.
         motion_fps: the frame rate of a file that does not store it.
@@ -59,23 +63,33 @@ class Track(Legged):
         lost_tilt: the error in the base's tilt that ends it, in rad.
     """
 
+    robot: Robot
     links: tuple[str, ...]
-    weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
+    timestep: float = 0.005
+    substeps: int = 4
     action_scale: float = 0.7
+    randomization: Randomization = legged.DEFAULT_RANDOMIZATION
+    noise: Mapping[str, float] = legged.NOISE
+    action_delay: tuple[int, int] = (0, 1)
+    observation_delay: tuple[int, int] = (0, 0)
+    push_interval: Range = (4.0, 10.0)
     push_speed: Range = (0.05, 0.3)
+    weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
     motion: str | None = None
     motion_fps: float | None = None
     start_time: float | None = None
     lost_height: float = 0.25
     lost_tilt: float = 0.8
 
-    class Buffers(Legged.Buffers):
+    class Buffers(legged.Buffers):
         frame: jax.Array  # () the clip's frame that the robot should now be in
 
     def __post_init__(self) -> None:
         if isinstance(self.motion, str | Path):  # so that a run finds it from any folder
             vars(self)["motion"] = str(Path(self.motion).expanduser().absolute())
+        legged.prepare(self)
         super().__post_init__()
+        legged.check(self)
         check_within(self, 0, np.inf, "lost_height")
         check_within(self, 0, np.pi, "lost_tilt")
 
@@ -85,7 +99,7 @@ class Track(Legged):
         return _frames(self.model, self.dt, self.links)
 
     def scene(self) -> mujoco.MjSpec:
-        spec = super().scene()
+        spec = build_scene(self.robot, self.timestep)
         if self.motion is not None:
             clip = read_clip(Path(self.motion), self.motion_fps, spec.compile())
         elif self.motion_fps is not None or self.robot != G1:
@@ -106,7 +120,7 @@ class Track(Legged):
     def readings(self) -> dict[str, Reading]:
         if self.links[:1] != (self.robot.base,):
             raise ValueError(f"links must begin with the robot's base, {self.robot.base!r}.")
-        return super().readings() | {
+        return legged.readings(self.robot) | {
             "link_position": Reading("framepos", body=self.links),
             "link_quat": Reading("framequat", body=self.links),
             "link_velocity": Reading("framelinvel", body=self.links),
@@ -130,18 +144,27 @@ class Track(Legged):
         return Start(
             qpos=target.qpos + noise * jnp.hstack([rise, mobility * bends]),
             qvel=target.qvel.at[:6].add(noise * push),
-            buffers=self.Buffers(**self._first_buffers(kit_key), frame=frame),
+            buffers=self.Buffers(**legged.first_buffers(self, kit_key), frame=frame),
         )
 
+    def control(self, before: View, action: jax.Array) -> jax.Array:
+        return self._target(before.buffers.frame + 1).qpos[7:] + legged.target_offsets(
+            self, before, action
+        )
+
+    def disturb(self, before: View) -> Values | None:
+        return None if self.playback else legged.push(before)
+
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
-        return super().advance(before, now, key).replace(frame=now.buffers.frame + 1)
+        buffers = super().advance(before, now, key).replace(frame=now.buffers.frame + 1)
+        return buffers.replace(**legged.next_buffers(self, before, key))
 
     def terminated(self, now: View) -> jax.Array:
         """At the clip's end, or on losing it: a link's height or the base's tilt is too far off."""
         return self._is_lost(now) | (now.buffers.frame >= self._last_frame)
 
     def reward_terms(self, before: View, now: View) -> Values:
-        return self._effort_terms(before, now) | {
+        return legged.effort_terms(self, before, now) | {
             name: jnp.exp(-jnp.mean(jnp.sum(error**2, axis=-1)) / _WIDTHS[name] ** 2)
             for name, error in self._errors(now).items()
         }
@@ -156,15 +179,36 @@ class Track(Legged):
             "joint_error": jnp.abs(now.joint_pos(self.robot.joint_names) - angles).mean(),
         }
 
+    def observation_parts(self, now: View) -> Parts:
+        """Proprioception, and the frame to reach by the next step."""
+        target, quat = self._target(now.buffers.frame + 1), now["link_quat"][0]
+        return legged.proprioception(self.robot, now) | {
+            "last_action": now.buffers.last_action,
+            "clip_angles": target.qpos[7:],
+            "clip_joint_velocities": target.qvel[6:],
+            "clip_rotation": quaternions.rotation_between(quat, target.qpos[3:7]),
+            "clip_velocity": quaternions.rotate(target.qvel[:3], quaternions.conjugate(quat)),
+            "clip_height": target.qpos[2:3],
+        }
+
+    def perceived(self, now: View, parts: Parts) -> Parts:
+        return parts | legged.delayed_proprioception(self.robot, now)
+
+    def privileged_parts(self, now: View) -> Parts:
+        errors, back = self._errors(now), quaternions.conjugate(now["link_quat"][0])
+        return legged.privileged(self, now) | {
+            "base_error": quaternions.rotate(errors["base_position"], back),
+            "link_errors": quaternions.rotate(errors["link_positions"], back),
+            "frames_left": jnp.minimum(self._last_frame - now.buffers.frame, 200),
+        }
+
     def markers(self, buffers: Buffers) -> list[Marker]:
         """Where the clip has the links."""
         return [Marker.sphere(place, 0.025) for place in self._target(buffers.frame).link_position]
 
     def interface(self, now: View) -> Interface:
-        interface = super().interface(now)
         clip = {f"clip_{x}": np.float64(getattr(self.clip, x)).round(6) for x in ("qpos", "qvel")}
-        constants = {**interface.constants, **clip}
-        return interface.replace(action_offset="clip_angles", constants=constants)
+        return legged.wired(self, super().interface(now), "clip_angles", **clip)
 
     @property
     def _last_frame(self) -> int:
@@ -179,28 +223,6 @@ class Track(Legged):
         return jax.tree.map(
             lambda rows: jnp.take(rows, frame, 0, mode="clip").astype(float), self.clip
         )
-
-    def _idle_targets(self, before: View) -> jax.Array:
-        return self._target(before.buffers.frame + 1).qpos[7:]
-
-    def _orders(self, now: View) -> Parts:
-        """The frame to reach by the next step."""
-        target, quat = self._target(now.buffers.frame + 1), now["link_quat"][0]
-        return super()._orders(now) | {
-            "clip_angles": target.qpos[7:],
-            "clip_joint_velocities": target.qvel[6:],
-            "clip_rotation": quaternions.rotation_between(quat, target.qpos[3:7]),
-            "clip_velocity": quaternions.rotate(target.qvel[:3], quaternions.conjugate(quat)),
-            "clip_height": target.qpos[2:3],
-        }
-
-    def _privileged(self, now: View) -> Parts:
-        errors, back = self._errors(now), quaternions.conjugate(now["link_quat"][0])
-        return super()._privileged(now) | {
-            "base_error": quaternions.rotate(errors["base_position"], back),
-            "link_errors": quaternions.rotate(errors["link_positions"], back),
-            "frames_left": jnp.minimum(self._last_frame - now.buffers.frame, 200),
-        }
 
     def _errors(self, now: View) -> Parts:
         """Links are compared after the clip is moved to the robot's place and heading."""

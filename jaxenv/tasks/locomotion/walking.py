@@ -12,15 +12,20 @@ from flax.core import FrozenDict
 from jaxenv._util.config import check_within
 from jaxenv._util.quaternions import quat_from_yaw, rotate_2d, yaw_of
 from jaxenv.core.draws import subkeys, uniforms
+from jaxenv.core.mirror import Mirror
 from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
+from jaxenv.robots.description import Robot
+from jaxenv.robots.scene import build_scene
 from jaxenv.sim2real import Command, GaitClock
-from jaxenv.sim2real.buffers import STANDING_COMMAND
+from jaxenv.sim2real.buffers import STANDING_COMMAND, Range
+from jaxenv.sim2real.randomization import Randomization
+from jaxenv.tasks.locomotion import legged
 from jaxenv.tasks.locomotion.curriculum import Curriculum, Progress
-from jaxenv.tasks.locomotion.legged import Legged
+from jaxenv.tasks.locomotion.mirrors import walking_mirrors
 from jaxenv.tasks.locomotion.terrain import Kind, Terrain, make_terrain
-from jaxenv.tasks.robot_task import Parts, squared
+from jaxenv.tasks.robot_task import Parts, RobotTask, squared
 
 _WEIGHTS = {
     "track_velocity": 1.5,
@@ -44,10 +49,16 @@ _SCAN = np.mgrid[-4:7, -1:2].reshape(2, -1).T * (1 / 3, 1 / 2)
 _TOES = np.array([(-0.2, 0), (0, 0), (0.2, 0)])
 
 
-class Walking(Legged):
+class Walking(RobotTask):
     """A base for tasks that follow `buffers.command`, in step with a gait clock.
 
     Attributes:
+        robot: the robot's description, or the name of one in `jaxenv.robots.ROBOTS`.
+        action_scale: how far an action of 1 moves the target of a joint of mobility 1, in rad.
+        observation_delay: the range of control steps, drawn per episode, by which the robot's
+            proprioception is late. Its commands are not.
+        push_interval: the range of times between pushes to the base, in s.
+        push_speed: the range of a push's change of velocity, in m/s.
         terrain: "flat", "rough" or "stairs".
         terrain_heights: for each level, the highest bump or one step's rise, in m.
         terrain_seed: decides the bumps and the treads.
@@ -61,6 +72,16 @@ class Walking(Legged):
         fall_height: the share of its standing height below which the base ends the episode.
     """
 
+    robot: Robot
+    timestep: float = 0.005
+    substeps: int = 4
+    action_scale: float = 0.6
+    randomization: Randomization = legged.DEFAULT_RANDOMIZATION
+    noise: Mapping[str, float] = legged.NOISE
+    action_delay: tuple[int, int] = (0, 1)
+    observation_delay: tuple[int, int] = (0, 0)
+    push_interval: Range = (4.0, 10.0)
+    push_speed: Range = (0.1, 0.6)
     weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
     terrain: Kind = "flat"
     terrain_heights: tuple[float, ...] = ()
@@ -74,14 +95,16 @@ class Walking(Legged):
     fall_tilt: float = 1.0
     fall_height: float = 0.3
 
-    class Buffers(Legged.Buffers):
+    class Buffers(legged.Buffers):
         command: Command
         clock: GaitClock
         air_time: jax.Array  # (feet,) seconds since each foot touched the ground
         progress: Progress
 
     def __post_init__(self) -> None:
+        legged.prepare(self)
         super().__post_init__()
+        legged.check(self)
         check_within(self, 0, np.inf, "tracking_width", "gait_frequency", "swing_height")
         check_within(self, 0, 1, "swing_share", "fall_height")
         check_within(self, 0, np.pi, "fall_tilt")
@@ -92,12 +115,12 @@ class Walking(Legged):
         return make_terrain(self.terrain, self.terrain_heights, self.terrain_seed)
 
     def scene(self) -> mujoco.MjSpec:
-        spec = super().scene()
+        spec = build_scene(self.robot, self.timestep)
         self.ground.add_to(spec)
         return spec
 
     def readings(self) -> dict[str, Reading]:
-        return super().readings() | {
+        return legged.readings(self.robot) | {
             "foot_position": Reading("framepos", geom=self.robot.soles),
             "foot_contacts": Reading("contact", geom=self.robot.soles),
             "fall_contacts": Reading("contact", geom=self.robot.fall_shapes),
@@ -135,22 +158,29 @@ class Walking(Legged):
             qpos={"root": root, **dict(zip(robot.joint_names, angles, strict=True))},
             qvel={"root": push},
             buffers=self.Buffers(
-                **self._first_buffers(kit_key),
-                **self._first_orders(command_key, root),
+                **legged.first_buffers(self, kit_key),
+                **self.first_command(command_key, root),
                 clock=GaitClock(phase),
                 air_time=jnp.zeros(len(robot.feet)),
                 progress=Progress.none(),
             ),
         )
 
+    def control(self, before: View, action: jax.Array) -> jax.Array:
+        return jnp.asarray(self.robot.home) + legged.target_offsets(self, before, action)
+
+    def disturb(self, before: View) -> Values | None:
+        return None if self.playback else legged.push(before)
+
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         kit_key, command_key = subkeys(key, 2)
         buffers = super().advance(before, now, kit_key)
         asked, reached = buffers.command.velocity[:2], now["linear_velocity"][:2]
         return buffers.replace(
-            **self._next_orders(command_key, now),
+            **legged.next_buffers(self, before, kit_key),
+            **self.next_command(command_key, now),
             clock=buffers.clock.tick(self.dt, self.gait_frequency),
-            air_time=jnp.where(self._touching(now), 0.0, buffers.air_time + self.dt),
+            air_time=jnp.where(self.foot_contacts(now), 0.0, buffers.air_time + self.dt),
             progress=buffers.progress.after(asked, reached, self.dt),
         )
 
@@ -160,14 +190,15 @@ class Walking(Legged):
         return (now["up"][2] < jnp.cos(self.fall_tilt)) | (now["fall_contacts"] > 0).any() | is_low
 
     def reward_terms(self, before: View, now: View) -> Values:
-        command, touching = before.buffers.command, self._touching(now)
+        command, touching = before.buffers.command, self.foot_contacts(now)
         velocity_error, yaw_rate_error = _tracking_errors(command, now)
         offsets = np.array(self.robot.gait_offsets)
         lift = now.buffers.clock.lift(offsets, self.swing_share) * command.is_moving
         lift_error = jnp.clip(self._foot_clearance(now) / self.swing_height - lift, -1.5, 1.5)
         landed = touching & (before.buffers.air_time > 0) & command.is_moving
+        bends = now.joint_pos(self.robot.joint_names) - self.robot.home
         swing_time = self.swing_share / self.gait_frequency
-        return self._effort_terms(before, now) | {
+        return legged.effort_terms(self, before, now) | {
             "track_velocity": jnp.exp(-squared(velocity_error / self.tracking_width)),
             "track_yaw_rate": jnp.exp(-squared(yaw_rate_error / self.tracking_width)),
             "gait": jnp.mean(touching == (lift == 0)),
@@ -180,7 +211,7 @@ class Walking(Legged):
             "tilt": squared(now["up"][:2]),
             "bounce": squared(now["linear_velocity"][2]),
             "wobble": squared(now["angular_velocity"][:2]),
-            "pose": squared(self._senses(now)["joint_offsets"] / self.robot.mobility),
+            "pose": squared(bends / self.robot.mobility),
             "alive": ~now.terminated,
             "fall": now.terminated,
         }
@@ -193,35 +224,48 @@ class Walking(Legged):
             "yaw_rate_error": jnp.abs(yaw_rate_error),
         }
 
-    def interface(self, now: View) -> Interface:
-        interface = super().interface(now)
-        constants = {"gait_frequency": self.gait_frequency, "standing_command": STANDING_COMMAND}
-        scan = {"scan_points": _SCAN * self.robot.height} if self.height_scan else {}
-        return interface.replace(constants={**interface.constants, **constants, **scan})
-
-    def _first_orders(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
-        """The buffers "command" and any of a subclass's own, for a base at the pose `root` (7,)."""
-        raise NotImplementedError
-
-    def _next_orders(self, key: jax.Array, now: View) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _orders(self, now: View) -> Parts:
+    def observation_parts(self, now: View) -> Parts:
         command = now.buffers.command
-        orders = {
+        commands = {
+            "last_action": now.buffers.last_action,
             "command": command.velocity,
             "clock": now.buffers.clock.signal * command.is_moving,
         }
-        return super()._orders(now) | orders | (self._scan(now) if self.height_scan else {})
+        scan = self._scan(now) if self.height_scan else {}
+        return legged.proprioception(self.robot, now) | commands | scan
 
-    def _privileged(self, now: View) -> Parts:
+    def perceived(self, now: View, parts: Parts) -> Parts:
+        return parts | legged.delayed_proprioception(self.robot, now)
+
+    def privileged_parts(self, now: View) -> Parts:
         feet = {
             "height": self._relative_height(now),
             "foot_clearance": self._foot_clearance(now),
-            "foot_contacts": self._touching(now),
+            "foot_contacts": self.foot_contacts(now),
             "air_time": now.buffers.air_time,
         }
-        return super()._privileged(now) | feet | (self._scan(now) if self.terrain_heights else {})
+        scan = self._scan(now) if self.terrain_heights else {}
+        return legged.privileged(self, now) | feet | scan
+
+    def interface(self, now: View) -> Interface:
+        constants = {"gait_frequency": self.gait_frequency, "standing_command": STANDING_COMMAND}
+        scan = {"scan_points": _SCAN * self.robot.height} if self.height_scan else {}
+        return legged.wired(self, super().interface(now), self.robot.home, **constants, **scan)
+
+    def mirrors(self) -> dict[str, Mirror]:
+        return walking_mirrors(self.robot, _SCAN)
+
+    def first_command(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
+        """The buffer "command" and any of a subclass's own, for a base at the pose `root` (7,)."""
+        raise NotImplementedError
+
+    def next_command(self, key: jax.Array, now: View) -> dict[str, Any]:
+        """Those buffers after a step."""
+        raise NotImplementedError
+
+    def foot_contacts(self, now: View) -> jax.Array:
+        """(feet,) whether each touches the ground."""
+        return (now["foot_contacts"] > 0).reshape(len(self.robot.feet), -1).any(axis=1)
 
     def _scan(self, now: View) -> Parts:
         root = now.joint_pos("root")
@@ -238,9 +282,6 @@ class Walking(Legged):
         knees = self.robot.knees
         homes, flexions = np.array([(knee.home, knee.flexion) for knee in knees]).T
         return (now.joint_pos([knee.name for knee in knees]) - homes) / flexions
-
-    def _touching(self, now: View) -> jax.Array:
-        return (now["foot_contacts"] > 0).reshape(len(self.robot.feet), -1).any(axis=1)
 
     def _foot_clearance(self, now: View) -> jax.Array:
         """(feet,) over the ground just before and behind too, so that a step's edge counts."""

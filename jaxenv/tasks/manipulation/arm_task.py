@@ -98,10 +98,11 @@ class ArmTask(RobotTask):
     def interface(self, now: View) -> Interface:
         names = "speed", "speed_limit", "acceleration_limit"
         constants = {"lead": self._lead} | {name: getattr(self, name) for name in names}
+        interface = super().interface(now).replace(constants=constants)
         if self.actions == "tool":
-            return Interface(self._parts(now), constants=constants)
+            return interface
         speeds = np.array([_FINGER_SPEED if x.slides else self.speed for x in self.arm.joints])
-        return Interface(self._parts(now), "joint_positions", self._lead * speeds, constants)
+        return interface.replace(action_offset="joint_positions", action_scale=self._lead * speeds)
 
     @property
     def _lead(self) -> float:
@@ -121,22 +122,23 @@ class ArmTask(RobotTask):
         speeds = buffers.command + _capped(change, buffers.limits[1] * self.dt)
         return jnp.hstack([speeds, _FINGER_SPEED * grip])
 
-    def _first_pose(self, key: jax.Array, is_level: bool = False) -> dict[str, Any]:
+    def first_pose(self, key: jax.Array, is_level: bool = False) -> dict[str, Any]:
+        """The joints' positions for `begin`, with the tool pointing down or else level."""
         count = len(self.arm.hinges)
         usual, fingers = np.split(self.arm.home, [count])
         (bends,) = uniforms(key, (-self.start_spread, self.start_spread, (count,)))
         return self.arm.pose([*(np.array(self.arm.level) if is_level else usual) + bends, *fingers])
 
-    def _first_buffers(self, key: jax.Array) -> dict[str, Any]:
+    def first_buffers(self, key: jax.Array) -> dict[str, Any]:
         delay_key, limit_key = subkeys(key, 2)
         drawn = uniforms(limit_key, self.speed_limit, self.acceleration_limit)
         widest = [self.speed_limit[1], self.acceleration_limit[1]]
-        return super()._first_buffers(delay_key) | {
+        return super().first_buffers(delay_key) | {
             "command": jnp.zeros(len(self.arm.hinges)),
             "limits": jnp.array(widest if self.playback else drawn),
         }
 
-    def _parts(self, now: View) -> Parts:
+    def observation_parts(self, now: View) -> Parts:
         names, buffers = self.arm.joint_names, now.buffers
         return {
             "joint_positions": now.joint_pos(names),

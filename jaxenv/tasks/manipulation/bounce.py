@@ -99,9 +99,9 @@ class Bounce(ArmTask):
         usual, up = self._usual_place, np.array([0, 0, 1])
         ball = jnp.hstack([usual + 0.4 * up + shift, 1, 0, 0, 0])
         return Start(
-            qpos=self._first_pose(pose_key, is_level=True) | {"ball": ball},
+            qpos=self.first_pose(pose_key, is_level=True) | {"ball": ball},
             buffers=self.Buffers(
-                **self._first_buffers(kit_key), goal=usual + height * up, streak=jnp.int32(0)
+                **self.first_buffers(kit_key), goal=usual + height * up, streak=jnp.int32(0)
             ),
         )
 
@@ -141,9 +141,9 @@ class Bounce(ArmTask):
         tool, *_ = tool_frame(self.arm, jnp.array(self.arm.level))
         return tool + np.array([_PADDLE_OFFSET, 0, 0])
 
-    def _parts(self, now: View) -> Parts:
+    def observation_parts(self, now: View) -> Parts:
         ball = now.joint_pos("ball")[:3]
-        return super()._parts(now) | {
+        return super().observation_parts(now) | {
             "tool_velocity": now["tool_velocity"],
             "to_ball": ball - now["tool_position"],
             "ball_velocity": now.joint_vel("ball")[:3],

@@ -14,7 +14,8 @@ from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.sim2real.randomization import Randomization
-from jaxenv.tasks.manipulation.grasping import Grasping
+from jaxenv.tasks.manipulation import grasping
+from jaxenv.tasks.manipulation.arm_task import ArmTask
 from jaxenv.tasks.robot_task import Parts
 
 _TRAVEL = 0.3
@@ -34,7 +35,7 @@ _WEIGHTS = {
 }
 
 
-class Cabinet(Grasping):
+class Cabinet(ArmTask):
     """Take a drawer's handle between the fingers, and pull the drawer open.
 
     Attributes:
@@ -54,7 +55,7 @@ class Cabinet(Grasping):
     opening: float = 0.2
     handle_bias: tuple[float, float] = (0.0, 0.0)
 
-    class Buffers(Grasping.Buffers):
+    class Buffers(grasping.Buffers):
         bias: jax.Array  # (2, 3) on the handle's position and direction
 
     def __post_init__(self) -> None:
@@ -90,39 +91,59 @@ class Cabinet(Grasping):
         return spec
 
     def readings(self) -> dict[str, Reading]:
-        return super().readings() | {"handle_direction": Reading("frameyaxis", site="grip")}
+        return super().readings() | {
+            **grasping.READINGS,
+            "handle_direction": Reading("frameyaxis", site="grip"),
+        }
 
     def begin(self, key: jax.Array, persistent: Any) -> Start:
         pose_key, kit_key, bias_key, place_key = subkeys(key, 4)
         place = uniforms(place_key, *((-x, x) for x in self.handle_spread))
         bias = jnp.array(uniforms(bias_key, *((-x, x, (3,)) for x in self.handle_bias)))
         return Start(
-            qpos=self._first_pose(pose_key, is_level=True) | dict(zip(_PLACE, place, strict=True)),
-            buffers=self.Buffers(**self._first_buffers(kit_key), bias=bias * (not self.playback)),
+            qpos=self.first_pose(pose_key, is_level=True) | dict(zip(_PLACE, place, strict=True)),
+            buffers=self.Buffers(
+                **self.first_buffers(kit_key),
+                has_grasped=jnp.zeros((), bool),
+                bias=bias * (not self.playback),
+            ),
         )
+
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        buffers = super().advance(before, now, key)
+        return buffers.replace(has_grasped=grasping.has_grasped(self.arm, now))
 
     def reward_terms(self, before: View, now: View) -> Parts:
         share = jnp.clip(now.joint_pos("drawer") / self.opening, 0, 1)
-        return super().reward_terms(before, now) | {"open": self._is_held(now) * share}
+        return grasping.reward_terms(self.arm, before, now) | {
+            "align": (jnp.maximum(now["tool_along"][0], 0) * now["tool_across"][2]) ** 2,
+            "success": self.is_solved(now),
+            "open": grasping.is_held(self.arm, now) * share,
+        }
 
     def metrics(self, before: View, now: View) -> Parts:
-        return super().metrics(before, now) | {"opening": now.joint_pos("drawer")}
+        return {
+            "success": self.is_solved(now),
+            "held": grasping.is_held(self.arm, now),
+            "opening": now.joint_pos("drawer"),
+        }
 
-    def _parts(self, now: View) -> Parts:
-        return super()._parts(now) | {"handle_direction": now["handle_direction"]}
+    def observation_parts(self, now: View) -> Parts:
+        return super().observation_parts(now) | {
+            "to_grip": grasping.to_grip(now),
+            "handle_direction": now["handle_direction"],
+        }
 
-    def _perceived(self, now: View, parts: Parts) -> Parts:
+    def perceived(self, now: View, parts: Parts) -> Parts:
         biases = zip(("to_grip", "handle_direction"), now.buffers.bias, strict=True)
         return parts | {name: parts[name] + bias for name, bias in biases}
 
-    def _privileged(self, now: View) -> Parts:
-        return super()._privileged(now) | {"opening": now.joint_pos("drawer")}
+    def privileged_parts(self, now: View) -> Parts:
+        return grasping.privileged(now) | {"opening": now.joint_pos("drawer")}
 
-    def _alignment(self, now: View) -> jax.Array:
-        return (jnp.maximum(now["tool_along"][0], 0) * now["tool_across"][2]) ** 2
-
-    def _is_solved(self, now: View) -> jax.Array:
-        return self._is_held(now) & (now.joint_pos("drawer") > self.opening)
+    def is_solved(self, now: View) -> jax.Array:
+        """Whether this step counts as a success."""
+        return grasping.is_held(self.arm, now) & (now.joint_pos("drawer") > self.opening)
 
 
 def _add_drawer(body: mujoco.MjsBody) -> None:

@@ -17,7 +17,8 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.sim2real.buffers import Range
 from jaxenv.sim2real.randomization import Randomization
-from jaxenv.tasks.manipulation.grasping import Grasping
+from jaxenv.tasks.manipulation import grasping
+from jaxenv.tasks.manipulation.arm_task import ArmTask
 from jaxenv.tasks.robot_task import Parts, nearness
 
 _HALF = 0.02  # of the cube's edge, in m
@@ -33,7 +34,7 @@ _WEIGHTS = {
 }
 
 
-class Lift(Grasping):
+class Lift(ArmTask):
     """Pick up a 4 cm cube and hold it at a goal in the air.
 
     Attributes:
@@ -50,7 +51,7 @@ class Lift(Grasping):
     goal_height: Range = (0.25, 0.5)
     tolerance: float = 0.03
 
-    class Buffers(Grasping.Buffers):
+    class Buffers(grasping.Buffers):
         goal: jax.Array  # (3,)
 
     def __post_init__(self) -> None:
@@ -71,6 +72,7 @@ class Lift(Grasping):
 
     def readings(self) -> dict[str, Reading]:
         return super().readings() | {
+            **grasping.READINGS,
             "cube_x": Reading("framexaxis", site="grip"),
             "cube_z": Reading("framezaxis", site="grip"),
         }
@@ -81,32 +83,52 @@ class Lift(Grasping):
             place_key, (*self.ahead, (2,)), (*self.aside, (2,)), self.goal_height, (-0.785, 0.785)
         )
         return Start(
-            qpos=self._first_pose(pose_key)
+            qpos=self.first_pose(pose_key)
             | {"cube": jnp.hstack([x[0], y[0], _HALF, quat_from_yaw(heading)])},
             buffers=self.Buffers(
-                **self._first_buffers(kit_key), goal=jnp.array([x[1], y[1], height])
+                **self.first_buffers(kit_key),
+                has_grasped=jnp.zeros((), bool),
+                goal=jnp.array([x[1], y[1], height]),
             ),
         )
 
+    def advance(self, before: View, now: View, key: jax.Array) -> Any:
+        buffers = super().advance(before, now, key)
+        return buffers.replace(has_grasped=grasping.has_grasped(self.arm, now))
+
     def reward_terms(self, before: View, now: View) -> Parts:
-        carry = self._is_held(now) * nearness(_miss(now), 0.5, 0.15, 0.04)
-        return super().reward_terms(before, now) | {"carry": carry, "effort": self._effort(now)}
+        carry = grasping.is_held(self.arm, now) * nearness(_miss(now), 0.5, 0.15, 0.04)
+        return grasping.reward_terms(self.arm, before, now) | {
+            "align": grasping.points_down(now),
+            "success": self.is_solved(now),
+            "carry": carry,
+            "effort": grasping.effort(now),
+        }
 
     def metrics(self, before: View, now: View) -> Parts:
-        return super().metrics(before, now) | {"distance": _miss(now)}
+        return {
+            "success": self.is_solved(now),
+            "held": grasping.is_held(self.arm, now),
+            "distance": _miss(now),
+        }
 
     def markers(self, buffers: Buffers) -> list[Marker]:
         return [Marker.sphere(buffers.goal, 0.012)]
 
-    def _parts(self, now: View) -> Parts:
-        return super()._parts(now) | {
+    def observation_parts(self, now: View) -> Parts:
+        return super().observation_parts(now) | {
+            "to_grip": grasping.to_grip(now),
             "cube_x": now["cube_x"],
             "cube_z": now["cube_z"],
             "to_goal": now.buffers.goal - now["grip_position"],
         }
 
-    def _is_solved(self, now: View) -> jax.Array:
-        return self._is_held(now) & (_miss(now) < self.tolerance)
+    def privileged_parts(self, now: View) -> Parts:
+        return grasping.privileged(now)
+
+    def is_solved(self, now: View) -> jax.Array:
+        """Whether this step counts as a success."""
+        return grasping.is_held(self.arm, now) & (_miss(now) < self.tolerance)
 
 
 def _miss(now: View) -> jax.Array:

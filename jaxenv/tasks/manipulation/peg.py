@@ -15,7 +15,8 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.sim2real.buffers import Range
 from jaxenv.sim2real.randomization import Randomization
-from jaxenv.tasks.manipulation.grasping import Grasping
+from jaxenv.tasks.manipulation import grasping
+from jaxenv.tasks.manipulation.arm_task import ArmTask
 from jaxenv.tasks.robot_task import Parts, nearness
 
 _RADIUS, _LENGTH = 0.015, 0.1
@@ -36,7 +37,7 @@ _WEIGHTS = {
 }
 
 
-class Peg(Grasping):
+class Peg(ArmTask):
     """Pick up an upright peg, 3 cm thick and 10 cm long, and insert it into a square socket.
 
     Attributes:
@@ -57,7 +58,7 @@ class Peg(Grasping):
     clearance: float = 0.005
     depth: float = 0.045
 
-    class Buffers(Grasping.Buffers):
+    class Buffers(grasping.Buffers):
         has_entered: jax.Array  # () whether the tip has been in the hole
 
     def __post_init__(self) -> None:
@@ -99,6 +100,7 @@ class Peg(Grasping):
 
     def readings(self) -> dict[str, Reading]:
         return super().readings() | {
+            **grasping.READINGS,
             "tip_position": Reading("framepos", site="tip"),
             "peg_axis": Reading("framezaxis", site="tip"),
         }
@@ -110,13 +112,18 @@ class Peg(Grasping):
         place = jnp.array(self.socket_position) + distance * away
         peg = jnp.hstack([place, _LENGTH / 2 + 0.0005, 1, 0, 0, 0])
         return Start(
-            qpos=self._first_pose(pose_key) | {"peg": peg},
-            buffers=self.Buffers(**self._first_buffers(kit_key), has_entered=jnp.zeros((), bool)),
+            qpos=self.first_pose(pose_key) | {"peg": peg},
+            buffers=self.Buffers(
+                **self.first_buffers(kit_key),
+                has_grasped=jnp.zeros((), bool),
+                has_entered=jnp.zeros((), bool),
+            ),
         )
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         has_entered = now.buffers.has_entered | (self._depth(now) > _RADIUS)
-        return super().advance(before, now, key).replace(has_entered=has_entered)
+        buffers = super().advance(before, now, key).replace(has_entered=has_entered)
+        return buffers.replace(has_grasped=grasping.has_grasped(self.arm, now))
 
     def terminated(self, now: View) -> jax.Array:
         """When the peg lies on the table."""
@@ -124,23 +131,30 @@ class Peg(Grasping):
 
     def reward_terms(self, before: View, now: View) -> Parts:
         carry = nearness(self._way_left(now), 0.3, 0.08) * jnp.maximum(now["peg_axis"][2], 0) ** 4
-        return super().reward_terms(before, now) | {
-            "carry": self._is_held(now) * carry,
+        return grasping.reward_terms(self.arm, before, now) | {
+            "align": grasping.points_down(now),
+            "success": self.is_solved(now),
+            "carry": grasping.is_held(self.arm, now) * carry,
             "first_entry": now.buffers.has_entered & ~before.buffers.has_entered,
-            "effort": self._effort(now),
+            "effort": grasping.effort(now),
         }
 
     def metrics(self, before: View, now: View) -> Parts:
-        return super().metrics(before, now) | {"depth": self._depth(now)}
+        return {
+            "success": self.is_solved(now),
+            "held": grasping.is_held(self.arm, now),
+            "depth": self._depth(now),
+        }
 
-    def _parts(self, now: View) -> Parts:
-        return super()._parts(now) | {
+    def observation_parts(self, now: View) -> Parts:
+        return super().observation_parts(now) | {
+            "to_grip": grasping.to_grip(now),
             "peg_axis": now["peg_axis"],
             "to_socket": self._to_socket(now),
         }
 
-    def _privileged(self, now: View) -> Parts:
-        return super()._privileged(now) | {"has_entered": now.buffers.has_entered}
+    def privileged_parts(self, now: View) -> Parts:
+        return grasping.privileged(now) | {"has_entered": now.buffers.has_entered}
 
     def _depth(self, now: View) -> jax.Array:
         """How far the tip is down the hole; zero outside it."""
@@ -154,7 +168,8 @@ class Peg(Grasping):
         due = end + (_HOVER - end) * jnp.clip(across / _FUNNEL - 0.3, 0, 1)
         return across + jnp.abs(-way[2] - due) + due - end
 
-    def _is_solved(self, now: View) -> jax.Array:
+    def is_solved(self, now: View) -> jax.Array:
+        """Whether this step counts as a success."""
         return (self._depth(now) > self.depth) & (now["peg_axis"][2] > 0.98)
 
     def _to_socket(self, now: View) -> jax.Array:

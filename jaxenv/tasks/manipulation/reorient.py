@@ -89,7 +89,7 @@ class Reorient(RobotTask):
         return Start(
             qpos=SHADOW_HAND.pose(angles) | {"cube": cube},
             buffers=self.Buffers(
-                **self._first_buffers(kit_key), goal=_any_turn(goal_key), goals_reached=jnp.int32(0)
+                **self.first_buffers(kit_key), goal=_any_turn(goal_key), goals_reached=jnp.int32(0)
             ),
         )
 
@@ -137,9 +137,10 @@ class Reorient(RobotTask):
 
     def interface(self, now: View) -> Interface:
         low, high = SHADOW_HAND.ranges
-        return Interface(self._parts(now), (low + high) / 2, (high - low) / 2)
+        interface = super().interface(now)
+        return interface.replace(action_offset=(low + high) / 2, action_scale=(high - low) / 2)
 
-    def _parts(self, now: View) -> Parts:
+    def observation_parts(self, now: View) -> Parts:
         place, quat = jnp.split(now.joint_pos("cube"), [3])
         names, turn = (
             SHADOW_HAND.joint_names,

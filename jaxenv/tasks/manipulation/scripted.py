@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv._util.quaternions import wrap_angle
-from jaxenv.core import lifecycle
-from jaxenv.core.env import Env, check_env, layers_of
+from jaxenv.core.env import Env, check_env
 from jaxenv.core.state import Arrays
 from jaxenv.tasks.manipulation.arm_task import TOOL_RADIUS, ArmTask
 from jaxenv.tasks.manipulation.bounce import Bounce
@@ -38,19 +37,12 @@ def scripted_policy(env: Env) -> Callable[[Arrays, jax.Array], jax.Array]:
     if controller is None:
         kinds = ", ".join(kind.__name__ for kind in _CONTROLLERS)
         raise ValueError(f"{env!r} has no scripted policy. The tasks with one are {kinds}.")
-    sizes: dict[str, int] = {}
-
-    def measure() -> None:
-        now = lifecycle.view(layers_of(env).engine, env.reset(jax.random.key(0)))
-        sizes.update((name, part.size) for name, part in task._parts(now).items())  # type: ignore[attr-defined]
-
-    jax.eval_shape(measure)
-    ends = np.cumsum([*sizes.values()])
-    if env.observation_spec["policy"].shape != (ends[-1],):
-        raise ValueError("A scripted policy needs the task's own observation: do not stack it.")
+    layout = env.observation_layout["policy"]
+    if not layout:
+        raise ValueError("A scripted policy needs the task's own observation, in named parts.")
 
     def policy(obs: Arrays, key: jax.Array) -> jax.Array:
-        seen = dict(zip(sizes, jnp.split(obs["policy"], ends[:-1]), strict=True))
+        seen = {name: obs["policy"][part] for name, part in layout.items()}
         return jnp.clip(controller(task, seen), -1, 1)
 
     return policy

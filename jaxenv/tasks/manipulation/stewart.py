@@ -98,7 +98,7 @@ class Stewart(RobotTask):
             qpos={"ball": jnp.hstack([place, PLATE_HEIGHT + _BALL_RADIUS, 1, 0, 0, 0])},
             qvel={"ball": jnp.array([vx, vy, 0, -vy / _BALL_RADIUS, vx / _BALL_RADIUS, 0])},
             buffers=self.Buffers(
-                **self._first_buffers(kit_key),
+                **self.first_buffers(kit_key),
                 shake=jnp.array([amplitude * (not self.playback), *timing]),
                 rested_for=jnp.zeros(()),
                 has_settled=jnp.zeros((), bool),
@@ -140,9 +140,9 @@ class Stewart(RobotTask):
         return [Marker.box((0, 0, 0), size, body="plate") for size in sizes]
 
     def interface(self, now: View) -> Interface:
-        return Interface(observation=self._parts(now), constants={"tilt": self.tilt})
+        return super().interface(now).replace(constants={"tilt": self.tilt})
 
-    def _parts(self, now: View) -> Parts:
+    def observation_parts(self, now: View) -> Parts:
         level = ("ball_position", "ball_velocity", "plate_normal", "plate_spin")
         return {name: now[name][:2] for name in level} | {
             "base_position": now.joint_pos(_BASE),
@@ -150,7 +150,7 @@ class Stewart(RobotTask):
             "last_action": now.buffers.last_action,
         }
 
-    def _privileged(self, now: View) -> Parts:
+    def privileged_parts(self, now: View) -> Parts:
         buffers = now.buffers
         rest = jnp.minimum(buffers.rested_for, self.resting_time)
         return {"shake": buffers.shake[:2], "rested_for": rest, "has_settled": buffers.has_settled}
