@@ -19,10 +19,12 @@ _HEAD = """# Tasks
 <!-- Written by make_tasks.py: edit that, and run it. -->
 
 [The control suite](control-suite.md), [Legged robots](legged.md) and
-[Manipulation](manipulation.md) say more, and `help(env.task)` lists a task's options. Each picture
-is of a start. A reward term's weight is 1 unless it is given.
+[Manipulation](manipulation.md) describe the tasks in detail, and `help(env.task)` lists a task's
+options. Each picture shows an initial state. The observation size is that of `obs["policy"]`, and
+the episode length is the time limit (truncation) in control steps. A reward term's weight is 1
+unless it is given in brackets.
 
-| | Task | Observation | Actions | Control rate | Steps | Reward terms | Terminates |
+| | Task | Observation size | Actions | Control rate | Episode length | Reward terms | Terminates |
 | --- | --- | --- | --- | --- | --- | --- | --- |
 """
 
