@@ -18,6 +18,13 @@ EPISODES = 256
 
 
 class HiddenVelocities(jaxenv.tasks.Cartpole):
+    """It starts in motion. From rest, a policy can balance it without knowing its speeds."""
+
+    def begin(self, key: jax.Array, persistent: None) -> jaxenv.Start:
+        pose_key, speed_key = jax.random.split(key)
+        qvel = jax.random.uniform(speed_key, (2,), minval=-0.5, maxval=0.5)
+        return jaxenv.Start(qpos=super().begin(pose_key, persistent).qpos, qvel=qvel)
+
     def observe(self, now: jaxenv.View, key: jax.Array) -> jax.Array:
         cart, pole = now.physics.qpos
         return jnp.array([cart, jnp.cos(pole), jnp.sin(pole)])
@@ -41,7 +48,7 @@ def trained(label: str, env: jaxenv.Env, algorithm: Any, seed: int, **options: A
 def memory(seed: int) -> None:
     env = jaxenv.make(HiddenVelocities(name="cartpole-balance", swing_up=False))
     for cell in (None, "gru", "lstm"):
-        trained(cell or "no memory", env, jaxenv.PPO(recurrent=cell), seed, total_steps=3e6)
+        trained(cell or "no memory", env, jaxenv.PPO(recurrent=cell), seed, total_steps=2e6)
 
 
 def distill(seed: int) -> None:

@@ -16,6 +16,7 @@ from jaxenv._util.files import replace_text
 ROOT = Path(__file__).parent.parent
 MODULES = (
     "jaxenv",
+    "jaxenv.algorithms",
     "jaxenv.sim2real",
     "jaxenv.robots",
     "jaxenv.testing",
@@ -88,7 +89,8 @@ def entry(path: Path, node: Definition) -> Iterator[str]:
     if not arguments and (fields := field_names(path, node.name)):
         yield f"  - Fields: `{'`, `'.join(fields)}`."
     for name, method in methods.items():
-        if name[0] != "_" and path.parts[1] != "tasks":
+        is_override = path.parts[1] == "algorithms" and not summary(method)
+        if name[0] != "_" and path.parts[1] != "tasks" and not is_override:
             yield f"  - `{name}{call(method)}`: {summary(method)}".removesuffix(": ")
 
 

@@ -121,6 +121,19 @@ def test_a_run_resumes_exactly_and_on_other_devices(name, engine):
 
 
 @on_mujoco
+@pytest.mark.parametrize(
+    "algorithm",
+    [small("a2c"), small("ppo", recurrent="gru", memory_size=4, minibatches=1, epochs=2)],
+    ids=["own", "recurrent"],
+)
+def test_a_users_algorithm_and_a_memory_learn_on_four_devices_as_on_one(algorithm, engine):
+    env = jaxenv.make(Homing())
+    one, four = (jaxenv.train(env, algorithm, total_steps=1024, devices=x, **QUIET) for x in (1, 4))
+    assert_same((four.policy, four.critic), (one.policy, one.critic), atol=1e-3)
+    assert four.metrics[-1]["train/episodes"] == one.metrics[-1]["train/episodes"] > 0
+
+
+@on_mujoco
 def test_training_videos_show_envs_of_several_devices(engine):
     videos = jaxenv.Videos(episodes=10, **TINY)  # a device has 8
     env = jaxenv.make(Homing())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import QUIET, TINY, Puck, assert_same, decode, small
+from toys import QUIET, TINY, Puck, assert_same, decode, small, stored_learner
 
 import jaxenv
 from jaxenv.cli import main
@@ -25,18 +25,13 @@ def train(name, updates, out, **options):
     return jaxenv.train(env, small(name), total_steps=512 * updates, out=out, **options)
 
 
-def learner(folder):
-    (path,) = Path(folder).glob("checkpoints/resume_*/arrays.npz")
-    return dict(np.load(path))
-
-
 def log(folder):
     rows = jaxenv.load_run(folder).metrics
     return [{name: x for name, x in row.items() if "second" not in name} for row in rows]
 
 
 def assert_same_run(folder, other):
-    assert_same(learner(folder), learner(other))
+    assert_same(stored_learner(folder), stored_learner(other))
     assert log(folder) == log(other)
 
 
@@ -51,7 +46,7 @@ def test_ten_updates_equal_five_and_five_more_in_a_moved_folder(name, where):
     assert jaxenv.load_run(moved).config["total_steps"] == 5120
 
 
-def test_ctrl_c_saves_a_checkpoint_and_the_episode_being_filmed(capsys):
+def test_ctrl_c_saves_a_checkpoint_and_the_episode_being_recorded(capsys):
     def interrupt(row):
         if row["step"] == 512:
             os.kill(os.getpid(), signal.SIGINT)
@@ -193,7 +188,7 @@ def test_a_finished_run_stays_as_it_is_and_cannot_shrink():
     assert (run.metrics, jaxenv.load_run("run").config) == (rows, run.config)
 
 
-@pytest.mark.parametrize("folder", ["run-v1", "run-v1-grpo", "run-v1-sac", "run-v2"])
+@pytest.mark.parametrize("folder", ["run-v1", "run-v1-grpo", "run-v1-sac", "run-v2", "run-v3"])
 def test_a_stored_run_resumes(folder):
     shutil.copytree(DATA / folder, "run")
     before = jaxenv.load_run("run", checkpoint="latest")

@@ -1,9 +1,11 @@
 """Small tasks with known answers, and helpers that the tests share."""
 
 import re
+import runpy
 import subprocess
 from pathlib import Path
 
+import chex
 import imageio_ffmpeg
 import jax
 import jax.numpy as jnp
@@ -15,7 +17,10 @@ from jaxenv.tasks import Stewart
 from jaxenv.tasks.manipulation.arm_task import ArmTask
 from jaxenv.tasks.manipulation.scripted import scripted_policy
 from jaxenv.testing.bench import arrays
+from jaxenv.training.algorithm_config import BUILT_IN
 
+EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+A2C = runpy.run_path(str(EXAMPLES / "a2c.py"))["A2C"]
 KEY = jax.random.key(0)
 TINY = {"width": 96, "height": 48, "antialias": False, "shadows": False}
 
@@ -82,6 +87,21 @@ class Puck(jaxenv.Task):
         return jnp.array([now.joint_pos("x"), now.joint_vel("x"), now.buffers.count])
 
 
+class Cue(Puck):
+    """Shows a number at an episode's start, and pays for repeating it at each later step."""
+
+    lifetimes: tuple[int, int] = (3, 6)
+    spread: float = 0.8
+    mass: float = 1e12  # so that the number, which is x, stays
+
+    def observe(self, now, key):
+        cue = now.joint_pos("x")
+        return {"policy": jnp.array([cue * (now.steps == 0)]), "hint": cue[None]}
+
+    def reward_terms(self, before, now):
+        return {"recall": -((now.action[0] - before.joint_pos("x")) ** 2)}
+
+
 def idle(obs, key):
     return jnp.zeros(1)
 
@@ -91,10 +111,7 @@ def batch_reset(env, count, key=KEY):
 
 
 def assert_same(found, expected, atol=0.0):
-    found, expected = arrays(found), arrays(expected)
-    assert found.keys() == expected.keys()
-    for path, value in expected.items():
-        np.testing.assert_allclose(found[path], value, rtol=0, atol=atol, err_msg=path)
+    chex.assert_trees_all_close(arrays(found), arrays(expected), rtol=0, atol=atol)
 
 
 def decode(path):
@@ -129,7 +146,25 @@ def small(name, **changes):
         "grpo": {"num_envs": 64, "unroll": 8, "gradient_steps": 4, "batch_size": 128},
         "sac": {"unroll": 16, "gradient_steps": 16, "batch_size": 64, "buffer_size": 2048},
     }
-    return getattr(jaxenv, name.upper())(**shared | own[name] | changes)
+    own |= {"distill": own["ppo"], "a2c": {"unroll": 16}}
+    kind = A2C if name == "a2c" else BUILT_IN[name]
+    if "optimizer" in changes:
+        del shared["learning_rate"], shared["decay_steps"]
+    return kind(**shared | own[name] | changes)
+
+
+def stored_learner(folder):
+    (path,) = Path(folder).glob("checkpoints/resume_*/arrays.npz")
+    return dict(np.load(path))
+
+
+def assert_resumes_exactly(env, algorithm, /, **given):
+    """Four updates against two and two more, in a folder that has moved."""
+    whole = jaxenv.train(env, algorithm, total_steps=2048, out="whole", **QUIET)
+    jaxenv.train(env, algorithm, total_steps=1024, out="half", **QUIET).folder.rename("moved")
+    run = jaxenv.resume("moved", total_steps=2048, progress=False, **given)
+    assert_same(stored_learner("moved"), stored_learner(whole.folder))
+    return run
 
 
 def scripted(env):

@@ -27,6 +27,8 @@ def walk(export: Path, model: mujoco.MjModel, command: list[float], seconds: flo
     """The base's pose (7,) at each control step."""
     manifest = json.loads((export / "manifest.json").read_text())
     policy = onnxruntime.InferenceSession(export / "policy.onnx")
+    if manifest["format_version"] != 1:
+        raise SystemExit("This example runs a policy with one observation and no memory.")
     layout = [part["name"] for part in manifest["observation"]["layout"] or ()]
     if layout[-2:] != ["command", "clock"] or manifest["observation"]["transforms"]:
         raise SystemExit("This example is for a joystick policy with no height scan or transforms.")

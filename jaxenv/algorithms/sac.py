@@ -134,7 +134,7 @@ class SAC(Algorithm):
         return _GENERAL | presets.for_task(self.preset_name, task)
 
     def accelerator_preset(self, task: str, small: Preset, given: Mapping[str, Any]) -> Preset:
-        """As many gradient steps for each sample as on a CPU."""
+        # As many gradient steps for each sample as on a CPU.
         grown = presets.grown(small, given)
         grown |= _LARGE if presets.is_large(grown, small) else {}
         grown["num_envs"] = min(grown["num_envs"], _MOST_ENVS)

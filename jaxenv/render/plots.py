@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 _MOST_COLUMNS = 4
 # In inches. A gap holds a panel's numbers and title; measuring them would double the time to draw.
@@ -48,6 +49,8 @@ def plot_series(
         if index == 1 and len(labels) > 1:
             axes.legend(frameon=False)
         axes.set_title(name, fontsize=10, y=1, parse_math=False)
+        if axes.get_xlim()[1] >= 1e4:  # or 100000 runs into 200000
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(x_label, y=0.08 / height, fontsize=10)
