@@ -11,6 +11,7 @@ import jaxenv
 from jaxenv.cli import main
 from jaxenv.training import algorithm_config, env_config, run_config
 from jaxenv.training.plan import Plan
+from jaxenv.training.train import describe
 
 EXAMPLES = Path(__file__).parent.parent / "docs" / "examples"
 TEXTS = {
@@ -157,9 +158,9 @@ def test_flags_override_the_file_and_the_saved_config_reruns_as_it_is():
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.name)
 def test_a_shipped_config_resolves_to_one_that_means_the_same(path):
-    resolved = run_config.describe(plan_of(path))
+    resolved = describe(plan_of(path), Path())
     Path("resolved.json").write_text(json.dumps(resolved))
-    assert run_config.describe(plan_of("resolved.json")) == resolved
+    assert describe(plan_of("resolved.json"), Path()) == resolved
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,11 +56,11 @@ def test_an_env_describes_itself():
 
 
 def test_three_weights_cost_one_trace():
-    traces = []
+    chex.clear_trace_counter()
 
     @jax.jit
+    @chex.assert_max_traces(1)
     def reward(env):
-        traces.append(None)
         return env.step(env.reset(KEY), STILL).reward
 
     env = jaxenv.make(Puck())
@@ -69,7 +70,6 @@ def test_three_weights_cost_one_trace():
         jaxenv.make(Puck(), weights={"alive": np.float32(3)}),
     ]
     assert [reward(env) for env in envs] == [2, -0.5, 3]
-    assert len(traces) == 1
 
 
 def test_float_fields_can_be_swept_under_vmap():

@@ -79,5 +79,16 @@ def test_a_script_solves_it_with_the_other_arm_and_tool_actions(name, options):
 def test_a_script_is_refused_where_there_is_none_or_it_would_misread():
     with pytest.raises(ValueError, match=r"no scripted policy.*Lift"):
         scripted_policy(jaxenv.make("cartpole-balance"))
-    with pytest.raises(ValueError, match="do not stack"):
-        scripted_policy(jaxenv.stack_observations(jaxenv.make("stewart-balance"), 2))
+
+    class Reversed(jaxenv.tasks.Stewart):
+        def observe(self, now, key):
+            return super().observe(now, key)["policy"][::-1]
+
+    with pytest.raises(ValueError, match="cannot tell the parts"):
+        scripted_policy(jaxenv.make(Reversed()))
+
+
+def test_a_script_reads_the_newest_of_a_stack():
+    env, obs = jaxenv.make("stewart-balance"), np.linspace(-0.01, 0.02, 28)
+    stacked = scripted_policy(jaxenv.stack_observations(env, 2))({"policy": obs}, None)
+    assert (stacked == scripted_policy(env)({"policy": obs[14:]}, None)).all()

@@ -1,5 +1,6 @@
 """Recurrent policies, and students that learn from teachers."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -132,6 +133,8 @@ def test_the_command_distils_a_run_that_is_then_deleted_and_ppo_goes_on_from_the
     shutil.rmtree("teacher")
     student = jaxenv.resume(Path("run").rename("moved"), total_steps=110_000, progress=False)
     assert score(student) > 480
+    config = Path("moved").rename("again") / "config.json"
+    assert main(["train", "--config", str(config), "--steps", "1", "--out", "rerun"]) == 0
     tuned = jaxenv.train(
         env, jaxenv.PPO(learning_rate=1e-30), start_from=student, total_steps=1, **QUIET
     )
@@ -149,3 +152,19 @@ def test_a_teacher_whose_actions_or_observations_mean_something_else_is_refused(
     with pytest.raises(TypeError, match="needs a teacher"):
         jaxenv.train(jaxenv.make(Cue()), jaxenv.Distill())
     assert not Path("run").exists()
+
+
+def test_a_student_may_have_more_sensors_than_its_teacher_but_no_other_camera(env):
+    place = jaxenv.Observation(
+        lambda now: now["at"], {"at": jaxenv.Reading("framepos", body="puck")}
+    )
+    teacher = jaxenv.train(env, small("ppo"), total_steps=1, **QUIET)
+    richer = env.replace(extra_observations={"at": place})
+    assert jaxenv.train(richer, small("distill", teacher=teacher), total_steps=1, **QUIET).step
+
+    front, top = (jaxenv.with_pixels(env, width=4, height=4, camera=x) for x in ("front", "top"))
+    sighted = dataclasses.replace(
+        teacher, env=front, policy=lambda obs, key: obs["pixels"][0, 0, :1]
+    )
+    with pytest.raises(ValueError, match=r"teacher reads obs\['pixels'\]"):
+        jaxenv.train(top, small("distill", teacher=sighted))

@@ -171,6 +171,14 @@ def test_a_function_with_a_memory_of_its_own_and_extras_exports():
     assert (table["observation"]["input"], table["training_steps"]) == ("obs", None)
 
 
+def test_each_entry_lists_only_its_own_transforms():
+    env = jaxenv.with_pixels(jaxenv.stack_observations(jaxenv.make(Cue()), 2), width=4, height=4)
+    jaxenv.export(lambda obs, key: obs["policy"][:1] + obs["pixels"].mean() / 999, "out", env=env)
+    table = json.loads(Path("out/manifest.json").read_text())["observations"]
+    found = {x["name"]: [call["name"] for call in x["transforms"]] for x in table}
+    assert found == {"pixels": ["with_pixels"], "policy": ["stack_observations"]}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["panda-lift", "stewart-balance"])
 def test_a_scripted_policy_exports(task):

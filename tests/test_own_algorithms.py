@@ -1,5 +1,6 @@
 """A user's own algorithm, networks and optimiser."""
 
+import functools
 import json
 import runpy
 from pathlib import Path
@@ -81,6 +82,7 @@ def test_a_subclass_of_ppo_has_its_presets_and_its_own_loss(env):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda new, rollout, _: (new, rollout, {"return": 0.0}), "cannot log a value as"),
         (lambda new, rollout, losses: (new, losses), "must return a Learner, the Rollout"),
         (
             lambda new, *rest: (new.replace(opt_state=None), *rest),
@@ -149,6 +151,37 @@ def test_a_run_names_the_code_that_it_needs_and_takes_no_other(env):
     assert jaxenv.load_run("moved", algorithm=jaxenv.PPO(actor=Encoder())).step == 2048
 
 
+def test_a_module_is_told_by_its_fields_on_loading_and_on_a_start(env):
+    def leaky(slope):
+        return small("ppo", actor=Encoder(functools.partial(nn.leaky_relu, negative_slope=slope)))
+
+    run = jaxenv.train(env, leaky(0.1), total_steps=1, **QUIET)
+    assert jaxenv.load_run(run.folder, algorithm=leaky(0.1)).step == 512
+    with pytest.raises(ValueError, match=r"negative_slope=0\.1.*negative_slope=0\.2"):
+        jaxenv.load_run(run.folder, algorithm=leaky(0.2))
+    for source in (run, run.folder):
+        with pytest.raises(ValueError, match=r"has actor=Encoder.*0\.1.*0\.2"):
+            jaxenv.train(env, leaky(0.2), start_from=source)
+    with pytest.raises(ValueError, match="has recurrent=None, but this run has gru"):
+        jaxenv.train(env, jaxenv.PPO(recurrent="gru"), start_from=run)
+
+
+def test_a_module_of_another_precision_learns_with_accumulated_gradients(env):
+    own = {"actor": nn.Dense(4, param_dtype=jnp.bfloat16), "max_grad_norm": 1.0}
+    ppo = small("ppo", optimizer=optax.MultiSteps(optax.adam(1e-2), 2), **own)
+    run = jaxenv.train(env, ppo, total_steps=1, **QUIET)
+    assert run.policy.mean.params["encoder"]["bias"].any()
+
+
+def test_an_inherited_setting_that_the_algorithm_ignores_is_refused(env):
+    class Fixed(A2C):
+        def create_agent(self, env, key):
+            return A2C(hidden=(4,), actor_obs="policy").create_agent(env, key)
+
+    with pytest.raises(ValueError, match="does not use symmetry"):
+        jaxenv.train(env, Fixed(symmetry=True))
+
+
 class Normed(nn.Module):
     @nn.compact
     def __call__(self, x):
@@ -163,6 +196,7 @@ class Normed(nn.Module):
         ({"actor": nn.Sequential([nn.Dense(4), nn.Dropout(0.1, deterministic=False)])}, "random"),
         ({"actor": nn.Sequential([nn.Dense(4), jnp.ravel])}, r"features \(batch, n\)"),
         ({"actor": Encoder(), "critic": Encoder(), "hidden": (8,)}, "leave out hidden"),
+        ({"actor": Encoder(np.ones(2))}, "array as a field"),
         ({"optimizer": optax.adam}, "must be an optax transformation"),
         ({"optimizer": optax.adam(0.1), "learning_rate": 0.1}, "leave out learning_rate"),
         ({"actor_obs": ("policy", "policy")}, "several different ones"),

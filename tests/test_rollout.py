@@ -1,5 +1,6 @@
 """`rollout`, `evaluate` and policies."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -86,19 +87,19 @@ def test_a_task_without_a_goal_has_no_success_rate():
 
 
 def test_a_closure_is_never_stale_and_a_pytree_policy_is_traced_once(env):
-    push, traces = 0.0, []
+    push = 0.0
+    chex.clear_trace_counter()
 
     def closure(obs, key):
         return jnp.array([push])
 
+    @chex.assert_max_traces(1)
     def parametric(push, obs, key):
-        traces.append(None)
         return push[None]
 
     for push in (0.25, 0.5):
         for policy in (closure, jax.tree_util.Partial(parametric, jnp.array(push))):
             assert jaxenv.rollout(env, policy, KEY, num_steps=1)[1].action.item() == push
-    assert len(traces) == 1
 
 
 def test_transforms_work_inside_jit_and_vmap(env):

@@ -266,7 +266,7 @@ def test_a_stored_run_keeps_its_engine_and_lends_its_widths(no_curves):
 
 def test_a_stored_run_of_format_1_still_balances():
     run = jaxenv.load_run(STORED_RUN)
-    assert run.config["format_version"] == 2
+    assert run.config["format_version"] == 1
     assert (
         jaxenv.evaluate(run.env, run.policy, KEY).mean_return
         == run.metrics[-1]["eval/return"]

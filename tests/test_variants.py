@@ -1,5 +1,6 @@
 """Variants of a run: several seeds, `--set`, and a start from another agent."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -7,9 +8,10 @@ import signal
 from pathlib import Path
 
 import chex
+import jax
 import numpy as np
 import pytest
-from toys import QUIET, assert_same, small, stored_learner
+from toys import QUIET, TINY, assert_same, small, stored_learner
 
 import jaxenv
 from jaxenv.cli import main
@@ -116,6 +118,8 @@ def test_eval_takes_options_and_still_refuses_another_model(capsys):
         (["train", *SHORT, "--set", "algorithm.learning_rate=fast"], "must be a number"),
         (["train", *SHORT, "--set", "options.weights.alve=1"], "Did you mean 'alive'"),
         (["train", *SHORT, "--set", "options.fall_angle.x=1"], "no table"),
+        (["train", *SHORT, "--set", "action_size=7"], "works out its own"),
+        (["train", *SHORT, "--set", "algorithm.name=[ppo]"], "Unknown algorithm"),
         (["train", *SHORT, "--set", "options=3"], "options must be a table"),
         (["train", *SHORT, "--set", "algorithm.hidden=[8,"], "--set algorithm.hidden is damaged"),
         (["train", *SHORT, "--set", "total_steps=5"], "both by a flag and by --set"),
@@ -135,22 +139,26 @@ def test_a_bad_setting_is_one_line(words, message, capsys):
     assert not list(Path().iterdir())
 
 
-def test_a_run_starts_from_the_very_agent_that_it_is_given(env):
+def test_a_run_starts_from_the_very_agent_that_it_is_given_and_so_does_its_config(env):
     shutil.copytree(STORED_RUN, "source")
+    best, outdated = (jaxenv.load_run("source", checkpoint=x) for x in ("best", "latest"))
+    outdated = dataclasses.replace(outdated, policy=jax.tree.map(lambda x: 2 * x, outdated.policy))
+    latest = jaxenv.resume("source", total_steps=outdated.step + 1, progress=False)
     frozen = small("ppo", learning_rate=1e-30, hidden=None)
-    for kind in ("best", "latest"):
-        source = jaxenv.load_run("source", checkpoint=kind)
-        source = (
-            jaxenv.resume("source", total_steps=source.step + 1, progress=False)
-            if kind == "latest"
-            else source
-        )
+    for source in (best, outdated, latest):
         run = jaxenv.train(env, frozen, start_from=source, total_steps=1, **QUIET)
-        again = jaxenv.train(
-            env, frozen, start_from=run.config["start_from"], total_steps=1, **QUIET
-        )
-        for found in (run, again):
+        named = run.config["start_from"]
+        for found in (run, jaxenv.train(env, frozen, start_from=named, total_steps=1, **QUIET)):
             assert_same(found.policy.mean.params, source.policy.mean.params)
+
+
+def test_seeds_keep_apart_in_a_shared_folder_of_videos(env):
+    videos = jaxenv.Videos(folder=Path("videos").absolute(), **TINY)
+    jaxenv.train(env, small("ppo"), seeds=[0, 1], total_steps=1, train_video=videos, **QUIET)
+    assert sorted(path.parent.name for path in Path("videos").rglob("*.mp4")) == [
+        "seed_0",
+        "seed_1",
+    ]
 
 
 def test_a_run_starts_from_a_policy_that_ships():

@@ -73,6 +73,8 @@ class Algorithm(Config):
     shard_unit: ClassVar[str] = "equal shares"
 
     def __post_init__(self) -> None:
+        if isinstance(self.optimizer, optax.MultiSteps):
+            vars(self)["optimizer"] = self.optimizer.gradient_transformation()
         if not isinstance(self.optimizer, optax.GradientTransformation | None):
             raise TypeError(
                 "optimizer must be an optax transformation, such as optax.adamw(3e-4), not "

@@ -19,8 +19,10 @@ from jaxenv.algorithms.on_policy import OnPolicy
 from jaxenv.algorithms.presets import Preset
 from jaxenv.algorithms.settings import check_floats
 from jaxenv.core import hooks, lifecycle
+from jaxenv.core.assembly import readings_of
 from jaxenv.core.env import Env, layers_of
 from jaxenv.core.state import State
+from jaxenv.physics import Scene
 from jaxenv.rollouts.policy import call, initial_memory, sees_state, with_noise_on
 from jaxenv.storage.archive import by_name
 from jaxenv.storage.wiring import wiring_of
@@ -34,6 +36,10 @@ class _Given:
     """A teacher that is a bare policy. It compares by identity, as arrays in a setting cannot."""
 
     policy: Any
+
+    @property
+    def __wrapped__(self) -> Any:
+        return self.policy
 
 
 class Distill(OnPolicy):
@@ -155,33 +161,44 @@ def _view_of(teacher: Any, env: Env) -> Callable[[State, jax.Array], Any]:
     layers, theirs = layers_of(env), layers_of(teacher.env)
     states = [jax.eval_shape(x.reset, jax.random.key(0)) for x in (env, teacher.env)]
     own_fields, their_fields = (by_name((x.buffers, x.persistent)).keys() for x in states)
-    is_alike = layers.engine.scene == theirs.engine.scene and their_fields <= own_fields
 
     def observe(state: State, key: jax.Array) -> Any:
         state = state.replace(episode_steps=state.episode_steps * layers.repeats)
         return hooks.observe(teacher.env.task, lifecycle.view(layers.engine, state), key)
 
-    if is_alike and not theirs.filters:
+    if not theirs.filters and their_fields <= own_fields and _has_the_scene_of(env, teacher.env):
         return observe
 
     def read(obs: Any) -> Any:
         return call(teacher.policy, obs, jax.random.key(0), initial_memory(teacher.policy))
 
-    layouts = env.observation_layout, teacher.env.observation_layout
-    alike = {
-        name: spec
-        for name, spec in states[0].obs.items()
-        if states[1].obs.get(name) == spec and layouts[0][name] == layouts[1][name]
-    }
+    own, wanted = map(_entries, (env, teacher.env))
+    alike = {name: spec for name, spec in states[0].obs.items() if own[name] == wanted.get(name)}
     try:
         jax.eval_shape(read, alike)
     except KeyError as missing:
         raise ValueError(
             f"The teacher reads obs[{missing}] as its own env lays that out, and this env does not "
             "have it. Train the teacher on this scene with no stack or pixels, or give this env "
-            "that entry as the teacher's has it."
+            "that entry with the same parts, stack and camera."
         ) from None
     return lambda state, key: state.obs
+
+
+def _has_the_scene_of(env: Env, teacher: Env) -> bool:
+    """It may have further sensors."""
+    bare = (Scene(x.task.scene(), {}) for x in (env, teacher))
+    has_readings = readings_of(teacher.task).items() <= readings_of(env.task).items()
+    return has_readings and len(set(bare)) == 1
+
+
+def _entries(env: Env) -> dict[str, Any]:
+    """What must be equal for an entry of two envs to mean the same."""
+    layout, layers = env.observation_layout, layers_of(env)
+    return {
+        name: (spec, layout[name], [x for x in layers.filters_of(name) if x.creates])
+        for name, spec in env.observation_spec.items()
+    }
 
 
 def _check_acts_alike(teacher: Env, student: Env) -> None:

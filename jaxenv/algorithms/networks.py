@@ -166,7 +166,9 @@ class NormalizedNetwork(Struct):
                 f"{name} draws random numbers, as dropout does, so the same observation would give "
                 "other features when it is learned from. Turn that off."
             ) from None
-        return made.replace(params=variables["params"], symmetry=symmetry)
+        # An optimiser needs one precision, whichever the user's module asks for.
+        params = jax.tree.map(lambda x: x.astype(float), variables["params"])
+        return made.replace(params=params, symmetry=symmetry)
 
     @property
     def initial_memory(self) -> jax.Array | None:

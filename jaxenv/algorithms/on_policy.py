@@ -35,9 +35,6 @@ class OnPolicy(Algorithm):
         if (self.memory_size or 0) > _LARGEST_MEMORY:
             raise ValueError(f"memory_size is {self.memory_size:,}, over {_LARGEST_MEMORY:,}.")
 
-    def preset(self, task: str, is_from_pixels: bool) -> Preset:
-        return {"epochs": 4, "minibatches": 8} | super().preset(task, is_from_pixels)
-
     def accelerator_preset(self, task: str, small: Preset, given: Mapping[str, Any]) -> Preset:
         grown = super().accelerator_preset(task, small, given)
         sizes, times = {**small, **grown, **given}, presets.times_the_envs(grown, small, given)

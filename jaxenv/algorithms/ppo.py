@@ -15,10 +15,10 @@ from jaxenv.algorithms.experience import Rollout, collect, for_each_env
 from jaxenv.algorithms.networks import Entries
 from jaxenv.algorithms.normalizer import update_normalizers
 from jaxenv.algorithms.on_policy import OnPolicy
-from jaxenv.algorithms.presets import Preset
 from jaxenv.algorithms.settings import check_floats, check_network
 from jaxenv.algorithms.surrogate import Minibatch, clipped_loss
 from jaxenv.core.env import Env
+from jaxenv.core.task import entry_names
 from jaxenv.parallel import collectives
 from jaxenv.rollouts.rollout import Transitions
 from jaxenv.transforms.autoreset import autoreset
@@ -64,9 +64,6 @@ class PPO(OnPolicy):
         check_floats(self, "entropy_bonus", least=-math.inf)
         check_network(self, "critic", "critic_obs")
 
-    def preset(self, task: str, is_from_pixels: bool) -> Preset:
-        return {"gae_lambda": 0.95} | super().preset(task, is_from_pixels)
-
     @property
     def uses_hidden(self) -> bool:
         return self.actor is None or self.critic is None or bool(self.recurrent)
@@ -75,7 +72,8 @@ class PPO(OnPolicy):
         actor_key, critic_key = jax.random.split(key)
         memory: Any = {"recurrent": self.recurrent, "memory_size": self.memory_size}
         policy = GaussianPolicy.create(self, env, actor_key, std=self.initial_std, **memory)
-        memory = memory if self.critic_obs == self.actor_obs else {}  # else it is privileged
+        own, theirs = (set(entry_names("obs", x)) for x in (self.critic_obs, self.actor_obs))
+        memory = memory if own == theirs else {}  # else it is privileged
         critic = ValueCritic.create(
             self, env, critic_key, entries=self.critic_obs, module=self.critic, **memory
         )

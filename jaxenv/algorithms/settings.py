@@ -1,10 +1,13 @@
 """Checks of an algorithm's settings. One that is None is yet to come from a preset."""
 
+import dataclasses
 import itertools
 import math
 from typing import Any
 
 import flax.linen as nn
+import jax
+import numpy as np
 
 from jaxenv._util.checks import shown
 from jaxenv._util.config import check_count
@@ -40,8 +43,17 @@ def check_network(algorithm: Any, module: str, entries: str) -> None:
             f"{module} must be an instance of a flax.linen.Module, not {shown(value)}. For an NNX "
             "module, pass flax.nnx.bridge.to_linen(Class, ...)."
         )
+    if _holds_array(value):
+        raise TypeError(f"{module} has an array as a field, which cannot be compared: use a tuple.")
     if (value := getattr(algorithm, entries)) is not None:
         entry_names(entries, value)
+
+
+def _holds_array(value: Any) -> bool:
+    if not isinstance(value, nn.Module):
+        return isinstance(value, np.ndarray | jax.Array)
+    fields = [getattr(value, x.name) for x in dataclasses.fields(value) if x.name != "parent"]
+    return any(map(_holds_array, jax.tree.leaves(fields)))
 
 
 def check_hidden(widths: tuple[int, ...]) -> None:

@@ -12,6 +12,8 @@ from jaxenv.training.env_config import plain_options
 
 Assignments = list[tuple[list[str], Any]]
 
+_WORKED_OUT = ("format_version", "jaxenv_version", "observations", "action_size", "needs_code")
+
 
 def parse(texts: Sequence[str] | None) -> Assignments:
     """Each one's path and value, once the config file's checks have passed."""
@@ -23,6 +25,8 @@ def parse(texts: Sequence[str] | None) -> Assignments:
             raise ValueError(
                 f"--set takes KEY=VALUE, such as algorithm.learning_rate=3e-4, not {shown(text)}."
             )
+        if path[0] in _WORKED_OUT:
+            raise ValueError(f"A run works out its own {path[0]}, so --set cannot give that.")
         assignments.append((path, read_value(f"The value of --set {key[:100]}", value)))
     run_config.checked("--set", applied({}, assignments))
     return assignments

@@ -12,7 +12,7 @@ from jaxenv.cli.assignments import Assignments
 from jaxenv.cli.task_files import is_task_file, load_algorithm, load_task, task_if_in_file
 from jaxenv.core.registry import registered
 from jaxenv.physics.engine import on_device
-from jaxenv.training import algorithm_config, env_config, run_config
+from jaxenv.training import algorithm_config, env_config, other_runs, run_config
 from jaxenv.training.resume import resume
 from jaxenv.training.run import Run
 from jaxenv.training.train import train
@@ -49,6 +49,8 @@ def start(path: str | None, changes: Assignments, flags: dict[str, Any]) -> Any:
         if any(path[0] == "options" and len(path) > 2 for path, _ in changes):
             config = configured(task or registered(config["task"]))
         algorithm = algorithm_config.from_config(config, own)
+        if path is not None:
+            algorithm = other_runs.with_own_copies(algorithm, Path(path).expanduser().parent)
         env = env_config.make_env(config, config.get("engine"), task)
         return train(env, algorithm, out=config.get("out"), **run_config.train_arguments(config))
 

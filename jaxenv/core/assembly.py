@@ -57,9 +57,15 @@ def _with_scene(task: Task) -> Task:
     if builder.warp_contacts is not None:
         spec = spec.copy()
         spec.add_numeric(name="warp_contacts", data=[builder.warp_contacts], size=1)
+    scene = Scene(spec, readings_of(builder))
+    return pin(task, scene_fields, _first_equal(scene))
+
+
+def readings_of(task: Task) -> dict[str, Reading]:
+    """The task's own, and those of its extra terms and observations."""
     readings: dict[str, Reading] = {}
     extras: list[Any] = [*task.extra_terms.values(), *task.extra_observations.values()]
-    for requests in (builder.readings(), *(extra.readings for extra in extras)):
+    for requests in (task.readings(), *(extra.readings for extra in extras)):
         if not isinstance(requests, Mapping):
             raise TypeError(f"{type(task).__name__}.readings must return a dict of Readings.")
         for name, reading in requests.items():
@@ -67,7 +73,7 @@ def _with_scene(task: Task) -> Task:
                 raise TypeError(f"The reading {name!r} must be a jaxenv.Reading.")
             if readings.setdefault(name, reading) != reading:
                 raise ValueError(f"Two different readings are named {name!r}: rename one.")
-    return pin(task, scene_fields, _first_equal(Scene(spec, dict(sorted(readings.items())))))
+    return dict(sorted(readings.items()))
 
 
 @functools.lru_cache(maxsize=32)

@@ -24,6 +24,8 @@ class Filter(abc.ABC):
 
     obstacle: ClassVar[str | None] = None
     """Why it is known beforehand to be too large for a `simd` kernel."""
+    creates: ClassVar[str | None] = None
+    """The entry that it adds."""
 
     @abc.abstractmethod
     def apply(
@@ -57,7 +59,12 @@ class Layers:
         return next((layer.obstacle for layer in self.filters if layer.obstacle), None)
 
     def copies(self, entry: str) -> int:
-        return math.prod(layer.copies(entry) for layer in self.filters)
+        return math.prod(layer.copies(entry) for layer in self.filters_of(entry))
+
+    def filters_of(self, entry: str) -> list[Filter]:
+        """Those that make or change an entry of the observation."""
+        first = next((i for i, x in enumerate(self.filters) if x.creates == entry), 0)
+        return [x for x in self.filters[first:] if x.creates == entry or x.copies(entry) > 1]
 
     def reset(self, task: Task, key: jax.Array) -> State:
         return self._begin(task, key, lifecycle.first_persistent(task, key), jnp.ones((), bool))

@@ -15,7 +15,7 @@ from jaxenv._util.tree import strongly_typed
 from jaxenv.core.env import Env
 from jaxenv.exporting import manifest
 from jaxenv.physics.engine import on_host
-from jaxenv.rollouts.policy import Policy, initial_memory, sees_state
+from jaxenv.rollouts.policy import Policy, initial_memory, sees_state, with_noise_on
 from jaxenv.rollouts.rollout import rollout
 from jaxenv.training.run import Run
 from jaxenv.transforms.autoreset import autoreset
@@ -61,7 +61,7 @@ def export(run: Run | Policy, out: PathLike, *, env: Env | None = None, memory: 
     if all((folder / name).exists() for name in (POLICY_FILE, MANIFEST_FILE)):
         raise _taken(folder / POLICY_FILE)
 
-    policy = policy.replace(deterministic=True) if hasattr(policy, "deterministic") else policy
+    policy = with_noise_on(policy, False)
     key, memory = jax.random.key(0), strongly_typed(initial_memory(policy, memory))
     _, steps = rollout(autoreset(env), policy, key, num_envs=_ENVS, num_steps=_STEPS, memory=memory)
     # Each observation meets the memory of the step before it, or of the last step.
@@ -80,10 +80,10 @@ def export(run: Run | Policy, out: PathLike, *, env: Env | None = None, memory: 
     found = session.run(list(expected), jax.tree.map(np.float32, inputs))
     error = float(np.max([_error(*pair) for pair in zip(found, expected.values(), strict=True)]))
     if not error <= TOLERANCE:
-        remedy = " Try the run's other checkpoint." if stored else ""
+        remedy = ", or try the run's other checkpoint" if stored else ""
         raise ArithmeticError(
             f"onnxruntime's results differ from JAX's by {error:.2g}, over {TOLERANCE:g}, so "
-            f"nothing was written.{remedy}"
+            f"nothing was written. Compute in float32 throughout{remedy}."
         )
 
     table = manifest.describe(env, stored, converted.entries, policy_model.memory_inputs(memory))

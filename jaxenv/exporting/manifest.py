@@ -26,7 +26,7 @@ def describe(
             "input": tensor,
             "shape": list(env.observation_spec[name].shape),
             "layout": layouts.get(name),
-            "transforms": [x for x in config["transforms"] if _changes(x, name)],
+            "transforms": env_config.transforms_of(env, name),
         }
         for name, tensor in entries.items()
     ]
@@ -48,7 +48,3 @@ def describe(
         "constants": wiring["constants"],
         "options": own["options"] | config["options"],
     }
-
-
-def _changes(transform: Mapping[str, Any], entry: str) -> bool:
-    return transform["name"] != "autoreset" and entry in transform.get("entries", [entry])

@@ -1,5 +1,6 @@
 """Policies, and how the transforms run them on a batch of envs."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -59,8 +60,15 @@ def initial_memory(policy: Policy, given: Any = None) -> Any:
     return getattr(policy, "initial_memory", None) if given is None else given
 
 
-def with_noise_on(policy: Any) -> Any:
-    return policy.replace(deterministic=False) if hasattr(policy, "deterministic") else policy
+def has_noise_switch(policy: Any) -> bool:
+    fields = dataclasses.fields(policy) if dataclasses.is_dataclass(policy) else ()
+    return "deterministic" in (field.name for field in fields)
+
+
+def with_noise_on(policy: Any, is_on: bool = True) -> Any:
+    return (
+        dataclasses.replace(policy, deterministic=not is_on) if has_noise_switch(policy) else policy
+    )
 
 
 def call(policy: Policy, obs: Any, key: jax.Array, memory: Any) -> tuple[jax.Array, Any, Arrays]:

@@ -1,6 +1,8 @@
 """An algorithm as plain data. Of the user's code it holds only the names."""
 
 import dataclasses
+import functools
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -58,7 +60,7 @@ def from_config(
     """
     table = dict(config.get("algorithm", {}))
     name = table.pop("name", "ppo" if given is None else name_of(given))
-    if given is None and name not in BUILT_IN:
+    if given is None and not (isinstance(name, str) and name in BUILT_IN):
         own = [x for x in config.get("needs_code", ()) if str(x).startswith(f"{ALGORITHM_CODE} ")]
         if own:
             raise _code_missing(own[0])
@@ -73,7 +75,7 @@ def from_config(
         if is_code(stored):
             del table[key]
             if getattr(given, key, None) is not None:
-                _check_same_code(key, stored, _stored(getattr(given, key)))
+                _check_same_code(key, stored, getattr(given, key))
             elif not to_act or key in kind.network_settings:
                 raise _code_missing(f"{ALGORITHM_CODE}'s {key}, {stored['code']}")
         elif stored is None and given is not None:
@@ -104,10 +106,14 @@ def _code_missing(what: str) -> ValueError:
     )
 
 
+def setting_in_words(value: Any) -> str:
+    """Of a setting or of its stored form, whatever the files are called."""
+    stored = value if is_code(value) else _stored(value)
+    return str(stored["code"] if is_code(stored) else stored).rpartition(".py:")[2]
+
+
 def _check_same_code(name: str, stored: Mapping[str, Any], found: Any) -> None:
-    """Whatever the files are called."""
-    old, new = (str(x["code"] if is_code(x) else x).rpartition(".py:")[2] for x in (stored, found))
-    if old != new:
+    if (old := setting_in_words(stored)) != (new := setting_in_words(found)):
         raise ValueError(
             f"The run's {name} is {shown(old)}, but the given one is {shown(new)}. Give that one, "
             "or if the two compute the same, correct the run's config.json."
@@ -121,6 +127,7 @@ def _stored(value: Any) -> Any:
         return {"code": "an optax transformation"}
     if isinstance(value, nn.Module):
         return {"code": source_of(type(value)).rpartition(":")[0] + ":" + _signature(value)}
+    value = inspect.unwrap(value)
     return {"code": source_of(value) if callable(value) else "a Python object"}
 
 
@@ -135,6 +142,10 @@ def _signature(value: Any) -> str:
             and not (is_flax and getattr(value, x.name) is x.default)
         ]
         return f"{type(value).__name__}({', '.join(fields)})"
+    if isinstance(value, functools.partial):
+        return f"partial({_signature((value.func, *value.args, value.keywords))[1:-1]})"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}={_signature(x)}" for name, x in value.items())
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(_signature, value))}]"
     return (

@@ -40,7 +40,7 @@ def describe(env: Env) -> dict[str, Any]:
         "task": task_name(env),
         "options": options,
         "needs_code": _code_needed(env, set(annotations(type(env.task))) - {"name", *options}),
-        "transforms": _transforms(env),
+        "transforms": transforms_of(env),
         "engine": env.engine,
         "observations": {name: list(spec.shape) for name, spec in env.observation_spec.items()},
         "action_size": env.action_size,
@@ -136,12 +136,13 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic | jax.Array | np.ndarray) else value
 
 
-def _transforms(env: Env) -> list[dict[str, Any]]:
+def transforms_of(env: Env, entry: str | None = None) -> list[dict[str, Any]]:
+    """All of them, or those that bear on one entry of the observation."""
     layers = layers_of(env)
     calls: list[dict[str, Any]] = []
     if layers.repeats > 1:
         calls.append({"name": "repeat_action", "times": layers.repeats})
-    for layer in layers.filters:
+    for layer in layers.filters if entry is None else layers.filters_of(entry):
         if isinstance(layer, Stack):
             entries = {"entries": list(layer.entries)} if layer.entries else {}
             calls.append({"name": "stack_observations", "count": layer.count, **entries})
@@ -150,7 +151,7 @@ def _transforms(env: Env) -> list[dict[str, Any]]:
                 name: plain(getattr(layer.options, name)) for name in _parameters(with_pixels)
             }
             calls.append({"name": "with_pixels"} | options)
-    return [*calls, _AUTORESET] if layers.autoreset else calls
+    return [*calls, _AUTORESET] if layers.autoreset and entry is None else calls
 
 
 def _transformed(env: Env, call: Any) -> Env:

@@ -23,11 +23,15 @@ from jaxenv.training.run import Run, load_run
 
 @dataclasses.dataclass(frozen=True)
 class StartingAgent:
-    """An agent to begin as. `name` finds it again, and `settings` are those that shaped it."""
+    """An agent to begin as, and the `settings` that shaped it.
+
+    `name` finds it again, unless it is `unsaved`: a `Run` whose folder has changed or gone since.
+    """
 
     name: str
     settings: Mapping[str, Any]
     arrays: Mapping[str, Any]
+    unsaved: Run | None = None
 
     def fitted(self, algorithm: Algorithm) -> Algorithm:
         """With the agent's networks, unless it has its own."""
@@ -40,6 +44,16 @@ class StartingAgent:
                     "algorithm that one too."
                 )
         fitted = algorithm.replace(**changes)
+        # With another of these, weights of the same shapes would compute something else.
+        has_critic = hasattr(fitted, "critic") and "critic" in self.settings
+        for name in ("actor", "symmetry", "recurrent", *["critic"] * has_critic):
+            values = self.settings.get(name) or None, getattr(fitted, name, None) or None
+            theirs, own = map(algorithm_config.setting_in_words, values)
+            if theirs != own:
+                raise ValueError(
+                    f"The agent from start_from has {name}={theirs}, but this run has {own}. Make "
+                    "the two agree, or distil the agent into new networks with Distill."
+                )
         return fitted if fitted.uses_hidden else fitted.replace(hidden=algorithm.hidden)
 
     def parts(self, like: Agent) -> dict[str, Any]:
@@ -57,7 +71,9 @@ class StartingAgent:
 def open_start(source: Run | PathLike) -> StartingAgent:
     if isinstance(source, Run):
         settings = vars(source.algorithm) if source.algorithm else source.config["algorithm"]
-        return StartingAgent(_name_of(source), settings, _arrays(source))
+        name = _name_of(source)
+        unsaved = None if name else source
+        return StartingAgent(name or str(source.folder), settings, _arrays(source), unsaved)
     name, folder, kind = _located("start_from", source)
     try:
         settings = run_config.read(folder)["algorithm"]
@@ -85,40 +101,47 @@ def opened(algorithm: Algorithm, env: Env) -> Algorithm:
     return algorithm.replace(**runs)
 
 
+def with_own_copies(algorithm: Algorithm, folder: Path) -> Algorithm:
+    """With the copies in a run's folder, wherever that now is, for the settings that name them."""
+    paths = {x: folder / x for x in algorithm.run_settings if (folder / x).is_dir()}
+    named = {k: x for k in paths if isinstance(x := getattr(algorithm, k), str)}
+    return algorithm.replace(**{k: paths[k] for k, x in named.items() if Path(x).name == k})
+
+
 def reopened(algorithm: Algorithm, given: Algorithm | None, env: Env, folder: Path) -> Algorithm:
-    """As `opened`, for a stored run, whose own copies are read wherever the folder now is."""
-    changes: dict[str, Any] = {}
+    """As `opened`, for a stored run. A `Run` that is `given` for its code must be the run's own."""
+    algorithm = with_own_copies(algorithm, folder)
     for setting in algorithm.run_settings:
-        stored, copy = getattr(algorithm, setting), folder / setting
-        if isinstance(stored, str) and Path(stored).name == setting and copy.is_dir():
-            changes[setting] = stored = copy
-        if isinstance(run := getattr(given, setting, None), Run) and stored == copy:
-            kept = checkpoints.read_agent(copy, "best")
-            if not all(np.array_equal(kept.get(k, ()), x) for k, x in _arrays(run).items()):
+        run, copy = getattr(given, setting, None), folder / setting
+        if isinstance(run, Run) and getattr(algorithm, setting) == copy:
+            if not _holds(copy, "best", run):
                 raise ValueError(f"The run has another {setting}, which is in {copy}. Give that.")
-            changes[setting] = run
-    return opened(algorithm.replace(**changes), env)
+            algorithm = algorithm.replace(**{setting: run})
+    return opened(algorithm, env)
 
 
-def with_paths(algorithm: Algorithm, folder: Path | None) -> Algorithm:
-    """With each run's copy in `folder` in place of the run; with None, its original."""
-    runs = _runs_in(algorithm).items()
-    paths = {k: _name_of(x) if folder is None else str(folder.absolute() / k) for k, x in runs}
-    return algorithm.replace(**paths)
+def with_paths(algorithm: Algorithm, folder: Path) -> Algorithm:
+    """With the path of each run's copy in `folder`, in place of the run."""
+    return algorithm.replace(
+        **{name: str(folder.absolute() / name) for name in _runs_in(algorithm)}
+    )
 
 
 def keep_copies(algorithm: Algorithm, folder: Path) -> None:
-    """Each as a run folder with only the agent that is used."""
     for setting, run in _runs_in(algorithm).items():
-        copy, scratch = folder / setting, folder / f"{SCRATCH_PREFIX}{setting}"
-        if copy.resolve() == run.folder.resolve():
-            continue
-        scratch.mkdir()
-        run_config.write(scratch, run.config)
-        origin.copy(run.folder, scratch)
-        checkpoints.save_agent(scratch, "best", Agent(run.policy, run.critic), run.step)
-        shutil.rmtree(copy, ignore_errors=True)
-        scratch.rename(copy)
+        keep_copy(run, folder / setting)
+
+
+def keep_copy(run: Run, copy: Path) -> None:
+    """As a run folder with only that agent."""
+    if _holds(copy, "best", run):
+        return
+    (scratch := copy.with_name(SCRATCH_PREFIX + copy.name)).mkdir()
+    run_config.write(scratch, run.config)
+    origin.copy(run.folder, scratch)
+    checkpoints.save_agent(scratch, "best", Agent(run.policy, run.critic), run.step)
+    shutil.rmtree(copy, ignore_errors=True)
+    scratch.rename(copy)
 
 
 def _runs_in(algorithm: Algorithm) -> dict[str, Run]:
@@ -146,12 +169,17 @@ def _located(setting: str, source: Any) -> tuple[str, Path, Literal["best", "lat
     return str(path), path, "best"
 
 
-def _name_of(run: Run) -> str:
+def _name_of(run: Run) -> str | None:
+    """None unless one of its folder's checkpoints still holds its agent."""
     folder = run.folder.resolve()
-    if folder.parent == pretrained.FOLDER.resolve():
-        return folder.name
+    if _holds(folder, "best", run):
+        return folder.name if folder.parent == pretrained.FOLDER.resolve() else str(folder)
+    return str(checkpoints.agent_path(folder, "latest")) if _holds(folder, "latest", run) else None
+
+
+def _holds(folder: Path, kind: str, run: Run) -> bool:
     try:
-        is_best = checkpoints.read_agent(folder, "best")["step"] == run.step
+        kept = checkpoints.read_agent(folder, kind)
     except (FileNotFoundError, ValueError):
-        is_best = False
-    return str(folder if is_best else checkpoints.agent_path(folder, "latest"))
+        return False
+    return all(np.array_equal(kept.get(name, ()), x) for name, x in _arrays(run).items())

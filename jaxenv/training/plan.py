@@ -4,6 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Mapping
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, Self
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from jax.sharding import NamedSharding
 
 from jaxenv._util.checks import shown
-from jaxenv._util.config import Config, check_count
+from jaxenv._util.config import Config, check_count, watched
 from jaxenv.algorithms.agents import Learner
 from jaxenv.algorithms.base import Algorithm
 from jaxenv.algorithms.experience import TRACED_ENVS
@@ -25,7 +26,8 @@ from jaxenv.render.video_writer import Clip, VideoWriter
 from jaxenv.training import update
 from jaxenv.training.memory import check_samples_fit
 from jaxenv.training.schedules import Schedules
-from jaxenv.training.videos import Videos
+from jaxenv.training.seeds import seed_folder
+from jaxenv.training.videos import Videos, videos_table
 
 
 class Settings(Config):
@@ -70,7 +72,7 @@ class Plan:
     ) -> None:
         check_env(env)
         for name in algorithm.initial_settings if start_from else ():
-            if getattr(algorithm, name, None) is not None:
+            if getattr(algorithm, name, None) != getattr(type(algorithm), name, None):
                 raise ValueError(f"An agent from start_from keeps its own: leave out {name}.")
         self.env, self.schedules = env, Schedules(env, schedules)
         total_steps = None if total_steps is None else check_count("total_steps", total_steps)
@@ -89,6 +91,7 @@ class Plan:
         check_divides("num_envs", self.num_envs, self.mesh, unit, why)
         self.last_step = self._rounded_up(self.settings.total_steps)
         self.blank_agent = jax.eval_shape(update.create_agent, self.algorithm, env, self.learn_key)
+        self._check_networks_are_used()
 
         episodes = check_count("eval_episodes", self.settings.eval_episodes, least=0)
         if not episodes and (self.settings.eval_every_steps or eval_video):
@@ -119,7 +122,13 @@ class Plan:
         self._check_memory()
 
     def with_seed(self, seed: int) -> Self:
+        """For one of several seeds, whose videos stay apart wherever they go."""
         plan = copy.copy(self)
+        for name in ("eval_video", "train_video"):
+            videos = getattr(self, name)
+            if videos and (path := Path(videos.folder).expanduser()).is_absolute():
+                table: Any = videos_table(videos) | {"folder": seed_folder(path, seed)}
+                setattr(plan, name, Videos(**table))
         plan.settings = self.settings.replace(seed=seed)
         plan.learn_key, plan.eval_key = jax.random.split(seed_key(seed))
         return plan
@@ -158,6 +167,21 @@ class Plan:
             checkpoint=checkpoint,
             log=checkpoint or evaluation or has_passed(self._log, before),
         )
+
+    def _check_networks_are_used(self) -> None:
+        """An algorithm with a policy of its own may ignore these settings that it inherits."""
+        algorithm = self.algorithm
+        for name in ("actor", "symmetry"):
+            is_own = next(x for x in type(algorithm).__mro__ if name in vars(x)) is not Algorithm
+            if is_own or not getattr(algorithm, name):
+                continue
+            reads: set[str] = set()
+            jax.eval_shape(watched(algorithm, reads).create_agent, self.env, self.learn_key)
+            if name not in reads:
+                raise ValueError(
+                    f"{type(algorithm).__name__}.create_agent does not use {name}: leave it out. "
+                    "If another method does, declare that field again in the class."
+                )
 
     def _check_memory(self) -> None:
         algorithm, env, mesh = self.algorithm, self.env, self.mesh

@@ -13,7 +13,7 @@ from jaxenv.algorithms.base import Algorithm
 from jaxenv.core.env import Env
 from jaxenv.core.task import Task
 from jaxenv.physics.engine import default_platform
-from jaxenv.rollouts.policy import with_noise_on
+from jaxenv.rollouts.policy import has_noise_switch, with_noise_on
 from jaxenv.training import algorithm_config, checkpoints, env_config, origin, run_config, update
 from jaxenv.training.log import read_rows
 
@@ -125,6 +125,6 @@ def open_run(
     run = run_of(folder, env, algorithm, agent, step, config)
     if deterministic:
         return run
-    if not hasattr(run.policy, "deterministic"):
+    if not has_noise_switch(run.policy):
         raise ValueError("This run's policy has no noise to turn on: leave out deterministic.")
     return dataclasses.replace(run, policy=with_noise_on(run.policy))

@@ -99,14 +99,18 @@ def train(
         tensorboard=tensorboard,
     )
     check_outputs(plan, callback)
-    plan.processes.check_same(describe(plan, None) | {"seeds": chosen})
+    plan.processes.check_same(describe(plan, Path("/")) | {"seeds": chosen})
     origin.check_motion_unchanged(env)
     parts = start and start.parts(plan.blank_agent)
     plan.check_update()
 
-    on_first, plans, runs = plan.processes.on_first, list(map(plan.with_seed, chosen)), []
+    on_first, runs = plan.processes.on_first, []
     with contextlib.ExitStack() as stack:
         top = Path(on_first(lambda: str(stack.enter_context(new_folder(out, env)))))
+        if start and (unsaved := start.unsaved):
+            on_first(lambda: other_runs.keep_copy(unsaved, top / "start_from"))
+            plan.settings = plan.settings.replace(start_from=str(top.absolute() / "start_from"))
+        plans = [plan] if seeds is None else [plan.with_seed(x) for x in chosen]
         folders = [top] if seeds is None else [seed_folder(top, x) for x in chosen]
         # All are written first, so that the seeds that an interruption cuts off can be resumed.
         on_first(lambda: _write_folders(plans, folders))
@@ -123,7 +127,7 @@ def train(
     return runs[0] if seeds is None else runs
 
 
-def describe(plan: Plan, folder: Path | None) -> dict[str, Any]:
+def describe(plan: Plan, folder: Path) -> dict[str, Any]:
     return run_config.describe(plan, other_runs.with_paths(plan.algorithm, folder))
 
 

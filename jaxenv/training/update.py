@@ -17,6 +17,8 @@ from jaxenv.parallel import collectives
 from jaxenv.parallel.mesh import along, on_each
 from jaxenv.recording.trace import Trace
 
+_LOGGED = ("episodes", "diverged", "skipped_updates", "steps_per_second")  # by the run itself
+
 
 class Report(Struct):
     """How an update went. `counts` and `sums` are a `Rollout`'s."""
@@ -103,6 +105,9 @@ def _checked(algorithm: Algorithm, old: Learner, result: Any) -> tuple[Learner, 
             raise TypeError(
                 f"{name} must keep the structure, shapes and dtypes of learner.{part}."
             ) from error
+    for key in losses:
+        if not isinstance(key, str) or key in (*rollout.sums, *_LOGGED):
+            raise ValueError(f"{name} cannot log a value as {key!r}: choose another name.")
     if new.key is old.key:
         raise ValueError(f"{name} must return a new key, or each update would draw the same.")
     steps = collectives.total(1) * rollout.is_live.size

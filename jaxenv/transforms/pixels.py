@@ -21,6 +21,7 @@ from jaxenv.render.renderer import Renderer, check_castable
 @dataclasses.dataclass(frozen=True)
 class Pixels(Filter):
     options: RenderOptions
+    creates = "pixels"
     obstacle = "the ray caster of with_pixels"
 
     def apply(

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxenv._util.quaternions import wrap_angle
 from jaxenv.core.env import Env, check_env
+from jaxenv.core.layout import is_described
 from jaxenv.core.state import Arrays
 from jaxenv.tasks.manipulation.arm_task import TOOL_RADIUS, ArmTask
 from jaxenv.tasks.manipulation.bounce import Bounce
@@ -37,9 +38,12 @@ def scripted_policy(env: Env) -> Callable[[Arrays, jax.Array], jax.Array]:
     if controller is None:
         kinds = ", ".join(kind.__name__ for kind in _CONTROLLERS)
         raise ValueError(f"{env!r} has no scripted policy. The tasks with one are {kinds}.")
+    if not is_described(task, "observe"):
+        raise ValueError(
+            f"A script cannot tell the parts of {type(task).__name__}.observe. Override "
+            "observation_parts instead, or name them in interface."
+        )
     layout = env.observation_layout["policy"]
-    if not layout:
-        raise ValueError("A scripted policy needs the task's own observation, in named parts.")
 
     def policy(obs: Arrays, key: jax.Array) -> jax.Array:
         seen = {name: obs["policy"][part] for name, part in layout.items()}
