@@ -164,7 +164,9 @@ def test_dense_layers_on_patches_are_convolutions():
 
 
 def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
-    env = jaxenv.make("go2-joystick", episode_length=4, command_duration=(0.03, 0.05))
+    env = jaxenv.make(
+        "go2-joystick", engine="mujoco", episode_length=4, command_duration=(0.03, 0.05)
+    )
     settings = small("grpo", num_envs=6, group_size=3, unroll=4).resolve(env)[0]
     learner = update.start(settings, env, KEY)
     start = grpo.new_groups(env, learner.experience.state, 3)

@@ -42,7 +42,7 @@ def test_the_tool_frame_and_its_jacobian_are_mujocos(arm):
 
 
 def test_a_tool_action_moves_the_tool_along_that_axis_at_the_stated_speed():
-    env = jaxenv.make("panda-lift", actions="tool")
+    env = jaxenv.make("panda-lift", engine="mujoco", actions="tool")
     states = states_under(env, [[0, 0.5, 0, 0, 0, 0, 0]] * 12)
     start, end = (state.physics.reading("tool_position") for state in (states[6], states[12]))
     np.testing.assert_allclose((end - start) / (6 * env.dt), [0, 0.5 * 1.2 * 0.3, 0], atol=0.02)
@@ -50,7 +50,7 @@ def test_a_tool_action_moves_the_tool_along_that_axis_at_the_stated_speed():
 
 @pytest.fixture(scope="module")
 def rm65():
-    return jaxenv.make("rm65-cabinet", speed=3.0)
+    return jaxenv.make("rm65-cabinet", engine="mujoco", speed=3.0)
 
 
 def test_an_action_is_late_by_its_delay_and_then_keeps_within_the_rate_limits(rm65):
@@ -82,7 +82,7 @@ def test_the_policy_sees_the_handle_with_a_lasting_bias_and_fresh_noise(rm65):
 
 
 def test_a_cube_that_the_fingers_let_go_falls():
-    env = jaxenv.make("panda-lift")
+    env = jaxenv.make("panda-lift", engine="mujoco")
     state = env.reset(KEY)
     place = np.append(state.physics.reading("tool_position"), [1, 0, 0, 0])
     fingers = {"finger_joint1": 0.0198, "finger_joint2": 0.0198}
@@ -95,7 +95,7 @@ def test_a_cube_that_the_fingers_let_go_falls():
 
 
 def test_a_ball_keeps_85_percent_of_its_speed_from_any_height_and_never_passes_the_paddle():
-    env = jaxenv.make("rm65-bounce")
+    env = jaxenv.make("rm65-bounce", engine="mujoco")
     model, angles = env.mj_model, env.task.arm.level
     for speed in np.linspace(2, 6, 21):  # the last is that of the longest fall and a full swing
         data = mujoco.MjData(model)
@@ -108,7 +108,7 @@ def test_a_ball_keeps_85_percent_of_its_speed_from_any_height_and_never_passes_t
 
 
 def test_a_raised_paddle_ends_the_episode():
-    env = jaxenv.make("rm65-bounce", actions="tool")
+    env = jaxenv.make("rm65-bounce", engine="mujoco", actions="tool")
     *_, last = states_under(env, [[0, 0, 1, 0, 0, 0]] * 12)
     assert last.terminated
     assert last.physics.reading("tool_position")[2] == pytest.approx(0.51, abs=0.01)
@@ -132,7 +132,9 @@ def test_the_platforms_legs_close_the_chain_and_tilt_the_plate_as_asked():
 
 
 def test_the_base_is_shaken_differently_in_each_episode_and_not_in_playback():
-    env = jaxenv.make("stewart-disturbed", start_speed=(0, 0), start_distance=(0, 0))
+    env = jaxenv.make(
+        "stewart-disturbed", engine="mujoco", start_speed=(0, 0), start_distance=(0, 0)
+    )
 
     def path(env, key):
         states = states_under(env, np.zeros((100, 2)), key)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import KEY, QUIET, Puck, assert_same, small
+from toys import KEY, QUIET, Puck, assert_same, slow, small
 
 import jaxenv
 from jaxenv.training import checkpoints, divergence, update
@@ -82,7 +82,7 @@ def test_passing_trouble_is_skipped_counted_and_shown(capsys):
     assert [row["train/diverged"] > 0 for row in run.metrics] == [False, True, False, False]
 
 
-@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+@pytest.mark.parametrize("name", ["ppo", *slow("grpo", "sac")])
 def test_an_update_that_is_not_finite_changes_no_weight_and_is_named(name):
     env = jaxenv.make(Puck(lifetimes=(3, 6), speed=1.0))
     settings = small(name, learning_rate=1e38).resolve(env)[0]

@@ -7,7 +7,7 @@ import optax
 import pytest
 import scipy.integrate
 import scipy.stats
-from toys import KEY, QUIET, Puck, assert_same, small
+from toys import KEY, QUIET, Puck, assert_same, slow, small
 
 import jaxenv
 from jaxenv.algorithms import grpo
@@ -102,7 +102,7 @@ def test_sacs_losses_and_target_follow_from_the_lesser_critic_and_the_entropy():
     assert_same(after.target, blend, atol=1e-6)
 
 
-@pytest.mark.parametrize("target", [-1.5, 0.2])
+@pytest.mark.parametrize("target", [-1.5, *slow(0.2)])
 def test_sacs_temperature_brings_the_entropy_to_its_target(target):
     class Aim(Puck):
         def reward_terms(self, before, now):

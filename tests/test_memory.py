@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import KEY, QUIET, Cue, assert_resumes_exactly, assert_same, small
+from toys import KEY, QUIET, Cue, assert_resumes_exactly, assert_same, slow, small
 
 import jaxenv
 from jaxenv.cli import main
@@ -36,7 +36,7 @@ def env():
     return jaxenv.make(Cue())
 
 
-@pytest.mark.parametrize("cell", [None, "gru", "lstm"])
+@pytest.mark.parametrize("cell", [None, "gru", *slow("lstm")])
 def test_ppo_recalls_a_cue_only_with_memory(cell, env):
     ppo = recurrent(cell=cell, discount=0.5) if cell else small("ppo", discount=0.5)
     run = jaxenv.train(env, ppo, total_steps=60_000, **QUIET)
@@ -47,7 +47,7 @@ def test_ppo_recalls_a_cue_only_with_memory(cell, env):
         assert_same(np.array([x.episode_return for x in recorded]), scores.returns, atol=1e-5)
 
 
-@pytest.mark.parametrize("cell", ["gru", "lstm"])
+@pytest.mark.parametrize("cell", ["lstm", *slow("gru")])
 def test_an_update_sees_the_memories_that_a_loop_by_hand_has(cell, env):
     """Across two updates, with a memory that is blank at the start of each episode."""
     ppo = recurrent(cell=cell, learning_rate=1e-30).resolve(env)[0]
@@ -123,6 +123,7 @@ def test_a_run_keeps_its_teacher_which_sees_through_its_own_task(env):
     assert jaxenv.resume("run", total_steps=31_000, **given).step > run.step
 
 
+@pytest.mark.slow
 def test_the_command_distils_a_run_that_is_then_deleted_and_ppo_goes_on_from_the_student():
     env = jaxenv.make("cartpole-classic")
     shutil.copytree(Path(__file__).parent / "data" / "run-v1", "teacher")

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from toys import KEY, QUIET, Cue, assert_same, small
+from toys import KEY, QUIET, Cue, assert_same, slow, small
 
 import jaxenv
 from jaxenv.exporting import convert
@@ -131,7 +131,7 @@ def actions_by_the_manifest(folder, steps):
     return np.array(actions), table
 
 
-@pytest.mark.parametrize("cell", ["gru", "lstm"])
+@pytest.mark.parametrize("cell", ["gru", *slow("lstm")])
 def test_a_recurrent_policy_on_two_entries_runs_from_its_manifest(cell):
     env = jaxenv.autoreset(jaxenv.make(Cue()))
     ppo = small("ppo", recurrent=cell, memory_size=4, actor_obs=("policy", "hint"))

@@ -20,6 +20,7 @@ from toys import (
     assert_resumes_exactly,
     assert_same,
     batch_reset,
+    slow,
     small,
 )
 
@@ -104,7 +105,7 @@ def test_a_faulty_update_is_refused_before_a_folder_is_made(change, message, env
     assert not Path("run").exists()
 
 
-@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+@pytest.mark.parametrize("name", ["ppo", *slow("grpo", "sac")])
 def test_one_module_and_optimiser_serve_every_algorithm_on_two_entries(name):
     env, entries = jaxenv.make(Cue()), ("policy", "hint")
     own = {"actor": Encoder(), "optimizer": optax.adamw(5e-3), "actor_obs": entries}

@@ -116,7 +116,7 @@ def differences(seed, engine):
 @pytest.mark.parametrize(
     ("seed", "engine"),
     [
-        pytest.param(i, "mjx" if i % 9 == 8 else "simd", marks=[pytest.mark.slow] * (i >= 3))
+        pytest.param(i, "mjx" if i % 9 == 8 else "simd", marks=[pytest.mark.slow] * (i >= 1))
         for i in sorted({*range(COUNT), *ONCE_WRONG})
     ],
 )

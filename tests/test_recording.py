@@ -210,6 +210,7 @@ def test_ctrl_c_while_encoding_loses_nothing(presses, monkeypatch, tmp_path):
     assert [len(decode(path)[0]) for path in sorted(tmp_path.iterdir())] == [4, 4, 2]
 
 
+@pytest.mark.slow
 def test_a_terminals_ctrl_c_during_the_last_saves_loses_nothing(tmp_path):
     script = f"""
 import os, signal, time, jax, jax.numpy as jnp, jaxenv

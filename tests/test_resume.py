@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import QUIET, TINY, Puck, assert_same, decode, small, stored_learner
+from toys import QUIET, TINY, Puck, assert_same, decode, slow, small, stored_learner
 
 import jaxenv
 from jaxenv.cli import main
@@ -104,6 +104,7 @@ jaxenv.resume("run")
 """
 
 
+@pytest.mark.slow
 def test_a_schedulers_sigterm_spares_the_video_being_written():
     whole = train("ppo", 1, "whole", train_video=jaxenv.Videos(**TINY))
     Path("run").mkdir()
@@ -188,7 +189,9 @@ def test_a_finished_run_stays_as_it_is_and_cannot_shrink():
     assert (run.metrics, jaxenv.load_run("run").config) == (rows, run.config)
 
 
-@pytest.mark.parametrize("folder", ["run-v1", "run-v1-grpo", "run-v1-sac", "run-v2", "run-v3"])
+@pytest.mark.parametrize(
+    "folder", ["run-v1", "run-v3", *slow("run-v1-grpo", "run-v1-sac", "run-v2")]
+)
 def test_a_stored_run_resumes(folder):
     shutil.copytree(DATA / folder, "run")
     before = jaxenv.load_run("run", checkpoint="latest")

@@ -11,7 +11,7 @@ import PIL.Image
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
-from toys import KEY, QUIET, TINY, Puck, assert_same, decode, puck_x, small
+from toys import KEY, QUIET, TINY, Puck, assert_same, decode, puck_x, slow, small
 
 import jaxenv
 from jaxenv.algorithms import presets
@@ -76,7 +76,7 @@ def test_the_callback_and_tensorboard_get_the_rows_of_the_log(run, heard):
         assert found == pytest.approx({row["step"]: row[name] for row in heard if name in row})
 
 
-@pytest.mark.parametrize("name", ["ppo", "grpo", "sac"])
+@pytest.mark.parametrize("name", ["ppo", *slow("grpo", "sac")])
 def test_videos_and_evaluations_change_no_bit_and_each_kind_has_its_own_settings(name, capsys):
     env = jaxenv.make(Puck(lifetimes=(3, 6), speed=1.0))
     plain = jaxenv.train(env, small(name), total_steps=2500, **QUIET)

@@ -56,7 +56,7 @@ class Sled(jaxenv.Task):
 
 @pytest.fixture(scope="module")
 def go2():
-    return jaxenv.make("go2-joystick")
+    return jaxenv.make("go2-joystick", engine="mujoco")
 
 
 def drawn(model, ranges):

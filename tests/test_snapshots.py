@@ -165,6 +165,7 @@ def test_offload_frees_every_buffer_and_onload_goes_on_without_a_compile():
     assert step._cache_size() == 1
 
 
+@pytest.mark.slow
 def test_onload_restores_the_sharding_or_takes_another_device():
     script = """
 import jax, jaxenv, numpy as np

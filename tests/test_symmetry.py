@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import KEY, QUIET, Puck, assert_same, batch_reset, small
+from toys import KEY, QUIET, Puck, assert_same, batch_reset, slow, small
 
 import jaxenv
 from jaxenv import Mirror
@@ -129,7 +129,7 @@ class OneSided(Puck):
         return {"action": Mirror([-1]), "policy": Mirror([-1, -1, 1])}
 
 
-@pytest.mark.parametrize("name", ["ppo", "sac"])
+@pytest.mark.parametrize("name", ["ppo", *slow("sac")])
 def test_what_is_learned_on_one_side_serves_on_the_other_after_loading(name):
     env = jaxenv.make(OneSided())
     folder = jaxenv.train(env, small(name, symmetry=True), total_steps=40_000, **QUIET).folder

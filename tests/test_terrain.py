@@ -26,7 +26,7 @@ def ray_heights(env, points):
 
 @pytest.fixture(scope="module")
 def stairs():
-    return jaxenv.make("go1-stairs", playback=True)
+    return jaxenv.make("go1-stairs", engine="mujoco", playback=True)
 
 
 @pytest.mark.parametrize(("name", "reach"), [("go2-joystick-rough", 30), ("go1-stairs", 4)])

@@ -20,7 +20,7 @@ LAST = 700
 
 @pytest.fixture(scope="module")
 def env():
-    return jaxenv.make("g1-track", playback=True, start_time=5.2)
+    return jaxenv.make("g1-track", engine="mujoco", playback=True, start_time=5.2)
 
 
 def at(env, frame, **changes):

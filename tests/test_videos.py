@@ -120,6 +120,7 @@ def test_nothing_is_overwritten_unless_asked(episode):
     assert len(list(Path().iterdir())) == 5
 
 
+@pytest.mark.slow
 def test_a_new_process_with_no_ffmpeg_on_its_path_adds_to_a_folder(recording):
     before = {path: path.read_bytes() for path in recording.save(".", name="a", **TINY)}
     script = f"""

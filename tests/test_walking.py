@@ -16,7 +16,7 @@ COMMAND_IN_OBS, ACTION_IN_OBS = slice(42, 45), slice(30, 42)
 
 @pytest.fixture(scope="module")
 def env():
-    return jaxenv.make("go2-joystick")
+    return jaxenv.make("go2-joystick", engine="mujoco")
 
 
 def commanded(env, velocity, time_left=100.0):
@@ -87,7 +87,7 @@ def test_a_pinned_or_steered_command_is_not_drawn_again(env):
 
 @pytest.fixture(scope="module")
 def navigate():
-    return jaxenv.make("anymal-navigate", playback=True, goal=(0, 0, 0))
+    return jaxenv.make("anymal-navigate", engine="mujoco", playback=True, goal=(0, 0, 0))
 
 
 def placed(env, x, y, heading):
@@ -117,7 +117,7 @@ def test_success_takes_a_second_of_standing_within_both_tolerances(navigate, x, 
 
 
 def test_on_stairs_the_command_leads_up_them_whichever_way_the_robot_faces():
-    env = jaxenv.make("go1-stairs", command=(0.6, 0, 0), playback=True)
+    env = jaxenv.make("go1-stairs", engine="mujoco", command=(0.6, 0, 0), playback=True)
     state = env.reset(KEY)
     for turn in (0.2, -2.0, 1.5):
         qpos = state.physics.qpos.at[3:7].set([np.cos(turn / 2), 0, 0, np.sin(turn / 2)])

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+import pytest
 
 import jaxenv
 from jaxenv.tasks import Stewart
@@ -108,6 +109,11 @@ def idle(obs, key):
 
 def batch_reset(env, count, key=KEY):
     return jax.vmap(env.reset)(jax.random.split(key, count))
+
+
+def slow(*values):
+    """Parameters that only the slow tests take."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
 def assert_same(found, expected, atol=0.0):
