@@ -34,7 +34,7 @@ class Sizes:
     ppo: jaxenv.PPO = dataclasses.field(default_factory=jaxenv.PPO)
     ppo_steps: int = 32_000_000
     most_velocity_error: float | None = 0.2  # m/s; a trot has about 0.12, and standing 0.6
-    filmed_steps: int = 100
+    recorded_steps: int = 100
 
 
 SMALL = Sizes(
@@ -97,7 +97,7 @@ class Trial:
     def _record(self) -> Figures:
         run = jaxenv.load_run(self._folder / "PPO", engine="mjx")
         recording = jaxenv.record(
-            run.env, run.policy, self._key, num_steps=self._sizes.filmed_steps
+            run.env, run.policy, self._key, num_steps=self._sizes.recorded_steps
         )
         frames = recording.episode(0).frames()
         _require(frames.std() > 0 and (frames[0] != frames[-1]).any(), "the picture never moves")

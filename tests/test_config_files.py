@@ -158,21 +158,21 @@ def test_flags_override_the_file_and_the_saved_config_reruns_as_it_is():
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.name)
 def test_a_shipped_config_resolves_to_one_that_means_the_same(path):
-    resolved = describe(plan_of(path), Path())
+    resolved = describe(plan_of(path))
     Path("resolved.json").write_text(json.dumps(resolved))
-    assert describe(plan_of("resolved.json"), Path()) == resolved
+    assert describe(plan_of("resolved.json")) == resolved
 
 
 @pytest.mark.slow
-def test_the_shipped_grpo_config_learns_and_films_both_kinds():
+def test_the_shipped_grpo_config_learns_and_records_both_kinds():
     config = tomllib.loads((EXAMPLES / "cartpole_grpo.toml").read_text())
     for kind, width in (("train", 64), ("eval", 96)):  # drawing takes longer than learning
         config[f"{kind}_video"] |= {"width": width, "height": 48}
     Path("small.json").write_text(json.dumps(config))
     assert main(["train", "--config", "small.json", "--out", "run"]) == 0
     lengths = [row["eval/length"] for row in jaxenv.load_run("run").metrics if "eval/length" in row]
-    assert len(lengths) == 12
+    assert len(lengths) == 16
     assert lengths[-1] >= 475
-    for kind, count, size in (("train", 6, (48, 64)), ("eval", 3, (48, 96))):
+    for kind, count, size in (("train", 8, (48, 64)), ("eval", 4, (48, 96))):
         paths = list(Path("run/videos", kind).iterdir())
         assert [decode(path)[0].shape[1:3] for path in paths] == [size] * count

@@ -136,6 +136,8 @@ def test_the_command_distils_a_run_that_is_then_deleted_and_ppo_goes_on_from_the
     assert score(student) > 480
     config = Path("moved").rename("again") / "config.json"
     assert main(["train", "--config", str(config), "--steps", "1", "--out", "rerun"]) == 0
+    other = ["--set", "algorithm.teacher=elsewhere/teacher"]
+    assert main(["train", "--config", str(config), *other]) == 1  # and not with the copy
     tuned = jaxenv.train(
         env, jaxenv.PPO(learning_rate=1e-30), start_from=student, total_steps=1, **QUIET
     )

@@ -36,7 +36,6 @@ def mirrored(env, state):
     return env.set_state(state, qpos=qpos, qvel=qvel, buffers=buffers)
 
 
-# The real Go1's calves are all alike, and the G1's two sides differ a little.
 @pytest.mark.parametrize(
     ("task", "options"),
     [
@@ -62,7 +61,8 @@ def test_the_mirrored_action_takes_the_mirrored_robot_to_the_mirrored_observatio
         rewards.append(abs(twin.reward - state.reward))
     assert np.abs(state.obs["policy"] - expected["policy"]).max() > 1
     assert np.median(errors) < 0.05  # in rad/s, for the most part
-    assert np.median(rewards) < 0.002
+    # The Go1's masses are a little lopsided: all four calves are alike, and not mirrored.
+    assert np.median(rewards) < (0.005 if task.startswith("go1") else 0.002)
 
 
 def test_the_scan_of_a_slope_across_the_robot_is_mirrored():

@@ -147,7 +147,7 @@ def test_a_run_starts_from_the_very_agent_that_it_is_given_and_so_does_its_confi
     frozen = small("ppo", learning_rate=1e-30, hidden=None)
     for source in (best, outdated, latest):
         run = jaxenv.train(env, frozen, start_from=source, total_steps=1, **QUIET)
-        named = run.config["start_from"]
+        named = run.config["start_from"].format(run=run.folder)
         for found in (run, jaxenv.train(env, frozen, start_from=named, total_steps=1, **QUIET)):
             assert_same(found.policy.mean.params, source.policy.mean.params)
 

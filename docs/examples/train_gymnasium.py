@@ -1,4 +1,4 @@
-"""Learns cartpole-balance through Gymnasium's vector API, and films it with RecordVideo.
+"""Learns cartpole-balance through Gymnasium's vector API, and records it with RecordVideo.
 
 Gymnasium has no learner, so this is the cross-entropy method on a linear policy.
 """

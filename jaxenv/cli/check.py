@@ -32,7 +32,7 @@ def report(source: str, only: str | None) -> None:
     # Where `simd` cannot run a model, "auto" takes `mujoco`, and nothing is amiss.
     if unfit := [name for name in engines if name not in fit and (only or name != "simd")]:
         instead = f", or keep to --engine {fit[0]}" if fit else ""
-        raise ValueError(f"{source} cannot run on {' or '.join(unfit)}. Mend it{instead}.")
+        raise ValueError(f"{source} cannot run on {' or '.join(unfit)}. Fix it{instead}.")
     if faults:
         raise ValueError(f"{source} breaks the contract: see the lines marked FAILS.")
 

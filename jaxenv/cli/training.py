@@ -22,7 +22,7 @@ _FOR_A_RESUME = ("total_steps", "engine", "device", "devices")
 
 
 def start(path: str | None, changes: Assignments, flags: dict[str, Any]) -> Any:
-    stored = {} if path is None else run_config.read_file(Path(path).expanduser())
+    stored = {} if path is None else _read(Path(path).expanduser())
     name, own = flags.pop("algorithm"), None
     if name and is_task_file(name):
         name = algorithm_config.name_of(own := load_algorithm(name))
@@ -49,10 +49,15 @@ def start(path: str | None, changes: Assignments, flags: dict[str, Any]) -> Any:
         if any(path[0] == "options" and len(path) > 2 for path, _ in changes):
             config = configured(task or registered(config["task"]))
         algorithm = algorithm_config.from_config(config, own)
-        if path is not None:
-            algorithm = other_runs.with_own_copies(algorithm, Path(path).expanduser().parent)
         env = env_config.make_env(config, config.get("engine"), task)
         return train(env, algorithm, out=config.get("out"), **run_config.train_arguments(config))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    config = run_config.read_file(path)
+    for table in (config, config.get("algorithm", {})):
+        table.update({key: other_runs.expanded(x, path.parent) for key, x in table.items()})
+    return config
 
 
 def go_on(

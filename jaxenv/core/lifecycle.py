@@ -77,7 +77,7 @@ def begin(task: Task, engine: Engine, key: jax.Array, persistent: Any, where: ja
 class _Attempt(NamedTuple):
     """What a step computes, before anything is checked."""
 
-    is_fit: jax.Array  # whether the action and the state that it met were sound
+    is_fit: jax.Array  # whether the action and the state that it met were valid
     inputs: Inputs
     start: Physics
     now: View

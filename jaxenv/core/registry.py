@@ -36,7 +36,7 @@ def registered(name: str) -> Task:
     except (ImportError, AttributeError) as error:
         raise ValueError(
             f"The package {package_of(name)} offers {name!r} as {point.value}, which does not "
-            f"load: {error}. Mend or reinstall that package."
+            f"load: {error}. Fix or reinstall that package."
         ) from error
     return as_task(found, point.value).replace(name=name)
 

@@ -45,6 +45,12 @@ def _applied(graph: Graph, eqn: Any, operands: list[Any]) -> Sequence[Any]:
     name, params = operation_of(eqn)
     if name in CALLS:
         return run(graph, params[CALLS[name]], *operands)
+    if name == "custom_linear_solve":  # its operands: each function's constants, then the vectors
+        counts = params["const_lengths"]
+        own = operands[counts.matvec + counts.vecmat :][: counts.solve]
+        return run(graph, params["jaxprs"].solve, *own, *operands[sum(counts) :])
+    if name == "cond" and not isinstance(operands[0], Tensor | UnsupportedError):
+        return run(graph, params["branches"][int(operands[0])], *operands[1:])
     _raise_any(operands)
     if not any(isinstance(x, Tensor) for x in operands):
         results = eqn.primitive.bind(*operands, **params)

@@ -124,7 +124,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("copy", "name", "stop_gradient"), lambda graph, x, **_: x),
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda graph, *parts, dimension: graph.concatenate(parts, dimension),
-    "device_put": lambda graph, *x, **_: x,
+    **dict.fromkeys(("device_put", "optimization_barrier"), lambda graph, *x, **_: x),
     "reduce_window_max": _pool("reduce_max", -np.inf),
     "reduce_window_sum": _pool("reduce_sum", 0),
     "reshape": _reshape,

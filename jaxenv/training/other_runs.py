@@ -20,12 +20,16 @@ from jaxenv.storage import archive
 from jaxenv.training import algorithm_config, checkpoints, origin, pretrained, run_config
 from jaxenv.training.run import Run, load_run
 
+OWN_FOLDER = "{run}/"
+"""How a config's path begins that leads into its own folder, wherever that now is."""
+
 
 @dataclasses.dataclass(frozen=True)
 class StartingAgent:
     """An agent to begin as, and the `settings` that shaped it.
 
-    `name` finds it again, unless it is `unsaved`: a `Run` whose folder has changed or gone since.
+    `name` finds it again. It is `unsaved` if it is a `Run` whose folder has changed or gone since,
+    and then names the copy that is to be made.
     """
 
     name: str
@@ -58,7 +62,7 @@ class StartingAgent:
 
     def parts(self, like: Agent) -> dict[str, Any]:
         """Its policy, and its critic if both it and `like` have one."""
-        label = f"The agent of {self.name} does not fit this run's algorithm, networks and env"
+        label = "The agent from start_from does not fit this run's algorithm, networks and env"
         has_critic = any(name.startswith("critic/") for name in self.arrays)
         parts = {"policy": like.policy} | ({"critic": like.critic} if has_critic else {})
         parts = archive.rebuild(parts, self.arrays, label)
@@ -73,7 +77,7 @@ def open_start(source: Run | PathLike) -> StartingAgent:
         settings = vars(source.algorithm) if source.algorithm else source.config["algorithm"]
         name = _name_of(source)
         unsaved = None if name else source
-        return StartingAgent(name or str(source.folder), settings, _arrays(source), unsaved)
+        return StartingAgent(name or OWN_FOLDER + "start_from", settings, _arrays(source), unsaved)
     name, folder, kind = _located("start_from", source)
     try:
         settings = run_config.read(folder)["algorithm"]
@@ -101,30 +105,26 @@ def opened(algorithm: Algorithm, env: Env) -> Algorithm:
     return algorithm.replace(**runs)
 
 
-def with_own_copies(algorithm: Algorithm, folder: Path) -> Algorithm:
-    """With the copies in a run's folder, wherever that now is, for the settings that name them."""
-    paths = {x: folder / x for x in algorithm.run_settings if (folder / x).is_dir()}
-    named = {k: x for k in paths if isinstance(x := getattr(algorithm, k), str)}
-    return algorithm.replace(**{k: paths[k] for k, x in named.items() if Path(x).name == k})
+def expanded(value: Any, folder: Path) -> Any:
+    """A config's value, with a path to one of its run's own copies made whole."""
+    is_copy = isinstance(value, str) and value.startswith(OWN_FOLDER)
+    return str(folder / value.removeprefix(OWN_FOLDER)) if is_copy else value
 
 
 def reopened(algorithm: Algorithm, given: Algorithm | None, env: Env, folder: Path) -> Algorithm:
     """As `opened`, for a stored run. A `Run` that is `given` for its code must be the run's own."""
-    algorithm = with_own_copies(algorithm, folder)
     for setting in algorithm.run_settings:
         run, copy = getattr(given, setting, None), folder / setting
-        if isinstance(run, Run) and getattr(algorithm, setting) == copy:
-            if not _holds(copy, "best", run):
-                raise ValueError(f"The run has another {setting}, which is in {copy}. Give that.")
-            algorithm = algorithm.replace(**{setting: run})
+        source = expanded(getattr(algorithm, setting), folder)
+        if isinstance(run, Run) and not _holds(copy, "best", run):
+            raise ValueError(f"The run has another {setting}, which is in {copy}. Give that.")
+        algorithm = algorithm.replace(**{setting: run if isinstance(run, Run) else source})
     return opened(algorithm, env)
 
 
-def with_paths(algorithm: Algorithm, folder: Path) -> Algorithm:
-    """With the path of each run's copy in `folder`, in place of the run."""
-    return algorithm.replace(
-        **{name: str(folder.absolute() / name) for name in _runs_in(algorithm)}
-    )
+def with_paths(algorithm: Algorithm) -> Algorithm:
+    """With the path of each run's copy in place of the run."""
+    return algorithm.replace(**{name: OWN_FOLDER + name for name in _runs_in(algorithm)})
 
 
 def keep_copies(algorithm: Algorithm, folder: Path) -> None:

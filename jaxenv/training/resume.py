@@ -113,12 +113,13 @@ def _go_on(
             f"The run has taken {step:,} steps already, so its total cannot be "
             f"{plan.settings.total_steps:,}. The total includes the steps taken."
         )
-    config = describe(plan, folder)
+    config = describe(plan)
     plan.processes.check_same(config | {"the checkpoint's step": step})
     if step:
         learner = checkpoints.load_learner(folder, plan.blank_learner(), plan.env.mj_model)
     else:
-        start = plan.settings.start_from and other_runs.open_start(plan.settings.start_from)
+        source = other_runs.expanded(plan.settings.start_from, folder)
+        start = source and other_runs.open_start(source)
         learner = first_learner(plan, start.parts(plan.blank_agent) if start else None)
 
     def write() -> None:

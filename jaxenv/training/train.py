@@ -99,7 +99,7 @@ def train(
         tensorboard=tensorboard,
     )
     check_outputs(plan, callback)
-    plan.processes.check_same(describe(plan, Path("/")) | {"seeds": chosen})
+    plan.processes.check_same(describe(plan) | {"seeds": chosen})
     origin.check_motion_unchanged(env)
     parts = start and start.parts(plan.blank_agent)
     plan.check_update()
@@ -107,28 +107,25 @@ def train(
     on_first, runs = plan.processes.on_first, []
     with contextlib.ExitStack() as stack:
         top = Path(on_first(lambda: str(stack.enter_context(new_folder(out, env)))))
-        if start and (unsaved := start.unsaved):
-            on_first(lambda: other_runs.keep_copy(unsaved, top / "start_from"))
-            plan.settings = plan.settings.replace(start_from=str(top.absolute() / "start_from"))
         plans = [plan] if seeds is None else [plan.with_seed(x) for x in chosen]
         folders = [top] if seeds is None else [seed_folder(top, x) for x in chosen]
         # All are written first, so that the seeds that an interruption cuts off can be resumed.
-        on_first(lambda: _write_folders(plans, folders))
+        on_first(lambda: _write_folders(plans, folders, start.unsaved if start else None))
         for plan, folder in zip(plans, folders, strict=True):
             with contextlib.ExitStack() as own:
                 if folder != top:
                     on_first(functools.partial(hold, own, folder))
                 told = with_seed(callback, plan.settings.seed) if folder != top else callback
                 agent = learn(plan, folder, first_learner(plan, parts), 0, told, progress, top)
-            config = describe(plan, folder)
+            config = describe(plan)
             runs.append(run_of(folder, env, plan.algorithm, agent, plan.last_step, config))
             if folder != top:
                 on_first(lambda: plot_curves([run.folder for run in runs], top))
     return runs[0] if seeds is None else runs
 
 
-def describe(plan: Plan, folder: Path) -> dict[str, Any]:
-    return run_config.describe(plan, other_runs.with_paths(plan.algorithm, folder))
+def describe(plan: Plan) -> dict[str, Any]:
+    return run_config.describe(plan, other_runs.with_paths(plan.algorithm))
 
 
 def first_learner(plan: Plan, parts: Any) -> Learner:
@@ -142,11 +139,13 @@ def with_seed(callback: Callback | None, seed: int) -> Callback | None:
     return lambda row: callback(row | {"seed": seed})
 
 
-def _write_folders(plans: list[Plan], folders: list[Path]) -> None:
+def _write_folders(plans: list[Plan], folders: list[Path], start: Run | None) -> None:
     trained_on = origin.describe(plans[0].env)
     for plan, folder in zip(plans, folders, strict=True):
         other_runs.keep_copies(plan.algorithm, writable_folder(folder))
-        run_config.write(folder, describe(plan, folder))
+        if start:
+            other_runs.keep_copy(start, folder / "start_from")
+        run_config.write(folder, describe(plan))
         origin.write(folder, trained_on)
 
 

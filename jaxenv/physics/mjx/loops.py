@@ -7,15 +7,14 @@ compiler wants plain loops and branches, and so pays only for the rows that are 
 import abc
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxenv._util.tree import Tree
 from jaxenv.physics import linear
-
-Tree = TypeVar("Tree")
 
 
 class Rows(NamedTuple):

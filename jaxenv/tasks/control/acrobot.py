@@ -26,7 +26,7 @@ class Acrobot(SuiteTask):
     """Swing up, and hold the tip in the target above the shoulder.
 
     Attributes:
-        sparse: whether only a tip inside the target is paid, not one near it too.
+        sparse: whether only a tip inside the target is rewarded, not one near it too.
     """
 
     sparse: bool = False

@@ -42,7 +42,7 @@ class Cartpole(_CartAndPole):
 
     Attributes:
         swing_up: whether the pole starts hanging down, not nearly upright.
-        sparse: whether a step pays 1 for a cart within 0.25 m and a pole within 5.7 degrees, and
+        sparse: whether a step earns 1 for a cart within 0.25 m and a pole within 5.7 degrees, and
             nothing otherwise. The dense reward also asks for little force and a slow pole.
     """
 

@@ -81,7 +81,7 @@ class Cheetah(SuiteTask):
 
 @functools.lru_cache(maxsize=4)
 def _settled_starts(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
-    """Random leg poses, dropped and left alone. Too dear to simulate at every reset."""
+    """Random leg poses, dropped and left alone. Too expensive to simulate at every reset."""
     low, high = model.jnt_range.T
     drawn = np.random.default_rng(0).uniform(low, high, (_POOL_SIZE, model.njnt))
     return settle(model, np.where(model.jnt_limited, drawn, model.qpos0), _SETTLING_STEPS)

@@ -72,7 +72,7 @@ class FingerSpin(_FingerAndPaddle):
     """Keep the paddle spinning clockwise.
 
     Attributes:
-        speed: the least speed that is paid, in rad/s.
+        speed: the least speed that is rewarded, in rad/s.
         hinge_damping: the paddle's, in N m s/rad.
     """
 

@@ -1,4 +1,4 @@
-"""Random poses, and pools of the starts that are too dear to find at every reset."""
+"""Random poses, and pools of the starts that are too expensive to find at every reset."""
 
 import functools
 from collections.abc import Callable

@@ -111,7 +111,7 @@ class Reorient(RobotTask):
     def reward_terms(self, before: View, now: View) -> Parts:
         goal = before.buffers.goal
         return {
-            # Only a change pays, or it would be best to stop just short of each goal.
+            # Only a change is rewarded, or it would be best to stop just short of each goal.
             "progress": _angle(before, goal) - _angle(now, goal),
             "centre": nearness(_distance(now), 0.05),
             "goal": self._is_there(before, now),
