@@ -278,4 +278,4 @@ def test_one_entry_of_the_kits_mappings_can_follow_a_schedule(go2):
 def test_a_config_file_holds_the_kits_options_and_a_built_in_robot(go2):
     env = go2.replace(robot="go1", noise={"up": 0.5}, command=(1, 0, 0), action_delay=(1, 3))
     config = json.loads(json.dumps(env_config.describe(env)))
-    assert env_config.make_env(config, None) == env
+    assert env_config.make_env(config, "mujoco") == env
