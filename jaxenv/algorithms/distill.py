@@ -201,12 +201,14 @@ def _entries(env: Env) -> dict[str, Any]:
     }
 
 
+def _meaning_of_actions(env: Env) -> dict[str, Any]:
+    wiring = wiring_of(env)
+    scaling = {f"action {name}": wiring[name] for name in ("offset", "scale")}
+    return {"control period": env.dt, "action size": env.action_size} | scaling
+
+
 def _check_acts_alike(teacher: Env, student: Env) -> None:
-    found = [
-        {"control period": env.dt, "action size": env.action_size}
-        | {f"action {name}": wiring_of(env)[name] for name in ("offset", "scale")}
-        for env in (teacher, student)
-    ]
+    found = _meaning_of_actions(teacher), _meaning_of_actions(student)
     for (name, theirs), own in zip(found[0].items(), found[1].values(), strict=True):
         if theirs is None or own is None or theirs == own:
             continue

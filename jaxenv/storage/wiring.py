@@ -7,6 +7,7 @@ import jax
 import mujoco
 import numpy as np
 
+from jaxenv._util.tree import is_key
 from jaxenv.core import lifecycle
 from jaxenv.core.env import Env, layers_of, observation_parts
 from jaxenv.core.layout import Part, is_described
@@ -62,8 +63,7 @@ def wiring_differences(stored: Wiring, found: Wiring) -> Iterator[str]:
 
 
 def _blank(like: Any) -> Any:
-    is_key = jax.dtypes.issubdtype(like.dtype, jax.dtypes.prng_key)
-    return jax.random.key(0) if is_key else np.zeros(like.shape, like.dtype)
+    return jax.random.key(0) if is_key(like) else np.zeros(like.shape, like.dtype)
 
 
 def _is_traced(value: Any) -> bool:

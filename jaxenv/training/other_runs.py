@@ -10,7 +10,6 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxenv._util.checks import shown
-from jaxenv._util.config import annotations
 from jaxenv._util.files import SCRATCH_PREFIX, PathLike
 from jaxenv.algorithms.agents import Agent
 from jaxenv.algorithms.base import Algorithm
@@ -145,8 +144,7 @@ def keep_copy(run: Run, copy: Path) -> None:
 
 
 def _runs_in(algorithm: Algorithm) -> dict[str, Run]:
-    settings = {name: getattr(algorithm, name) for name in annotations(type(algorithm))}
-    return {k: x for k, x in settings.items() if k in algorithm.run_settings and isinstance(x, Run)}
+    return {k: x for k in algorithm.run_settings if isinstance(x := getattr(algorithm, k), Run)}
 
 
 def _arrays(run: Run) -> dict[str, Any]:
