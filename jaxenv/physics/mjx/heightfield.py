@@ -1,7 +1,6 @@
 """Geoms on heightfields: the triangles under a geom, and their contacts without repeats."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -81,23 +80,23 @@ class Heightfield:
             far = own + jnp.roll(own, -1, axis=0) - jnp.roll(own, 1, axis=0)
             is_inner = ((first + far >= 0) & (first + far <= self._last)).all(axis=1)
             found = touches(Prism(corners(own), corners(far), is_inner), solid, margin)
-            order = index * len(found.dist) + np.arange(len(found.dist))
-            return Rows((found, order), is_there(index) & (found.dist < margin))
+            return Rows(found, is_there(index) & (found.dist < margin))
 
         found = loops.collect([Search(jnp.arange(self._triangles), is_near, find)])
         found = loops.first(found, _MOST_TOUCHES)
         radius = _SAME_PLACE * jnp.minimum(field.bound, geom.bound)
 
-        def stands(own: Any) -> jax.Array:
-            rivals = loops.fold(lambda x: (_replaces(x, own, radius), None), jnp.zeros(()), found)
-            return rivals[0] == 0
+        def is_same(new: Touch, old: Touch) -> jax.Array:
+            is_close = dot(new.pos - old.pos, new.pos - old.pos) <= radius**2
+            is_parallel = dot(new.normal, old.normal) > _SAME_NORMAL
+            return new.is_spare | old.is_spare | (is_close & is_parallel)
 
-        def in_world(both: tuple[Touch, jax.Array]) -> tuple[tuple[()], Points]:
-            dist, pos, normal, _ = both[0]
+        def in_world(touch: Touch) -> tuple[tuple[()], Points]:
+            dist, pos, normal, _ = touch
             pos, normal = field.world(pos * mirror), field.world(normal * mirror)
             return (), Points(dist, geom.pos + pos, normal, jnp.zeros(3))
 
-        kept = loops.kept(stands, found)
+        kept = loops.merged(is_same, _is_better, found)
         return Rows(loops.fold(in_world, (), kept)[1], kept.used)
 
     def _placed(
@@ -131,15 +130,5 @@ def _may_touch(corners: jax.Array, solid: Solid, margin: jax.Array) -> jax.Array
     return (gaps * jnp.abs(gaps) < (solid.radius + margin) ** 2 * dot(ways, ways)).all()
 
 
-def _replaces(rival: Any, own: Any, radius: jax.Array) -> jax.Array:
-    """1 where the rival is the same contact and deeper, or the other is not needed beside it."""
-    (first, first_order), (second, second_order) = rival, own
-    offset = first.pos - second.pos
-    is_same = (dot(offset, offset) <= radius**2) & (dot(first.normal, second.normal) > _SAME_NORMAL)
-    is_deeper = (first.dist < second.dist) | (
-        (first.dist == second.dist) & (first_order < second_order)
-    )
-    replaces = jnp.where(
-        second.is_spare, ~first.is_spare | is_deeper, ~first.is_spare & is_same & is_deeper
-    )
-    return replaces.astype(float)
+def _is_better(new: Touch, old: Touch) -> jax.Array:
+    return jnp.where(new.is_spare == old.is_spare, new.dist < old.dist, old.is_spare)

@@ -15,6 +15,9 @@ import numpy as np
 
 from jaxenv._util.tree import Tree
 from jaxenv.physics import linear
+from jaxenv.physics.mjx.geometry import is_most
+
+Relation = Callable[[Any, Any], jax.Array]  # of a new row to one that is kept
 
 
 class Rows(NamedTuple):
@@ -68,8 +71,8 @@ class Loops(abc.ABC):
         """The first `most` of the rows in use, or all of them if room is free."""
 
     @abc.abstractmethod
-    def kept(self, keeps: Callable[[Any], jax.Array], rows: Rows) -> Rows:
-        """Those of the rows in use for which `keeps` holds."""
+    def merged(self, is_same: Relation, is_better: Relation, rows: Rows) -> Rows:
+        """The rows in turn. One that repeats a kept row replaces the first such, if better."""
 
     @abc.abstractmethod
     def least(self, rank: Callable[[Any], jax.Array], items: Any) -> jax.Array:
@@ -116,8 +119,22 @@ class Wide(Loops):
         _, kept = jax.lax.top_k(rows.used.astype(jnp.float32), most)  # it is stable
         return jax.tree.map(lambda x: x[kept], rows)
 
-    def kept(self, keeps: Callable[[Any], jax.Array], rows: Rows) -> Rows:
-        return Rows(rows.items, rows.used & jax.vmap(keeps)(rows.items))
+    def merged(self, is_same: Relation, is_better: Relation, rows: Rows) -> Rows:
+        same, better = (
+            jax.vmap(jax.vmap(relation, (None, 0)), (0, None))(rows.items, rows.items)
+            for relation in (is_same, is_better)
+        )
+
+        def visit(held: jax.Array, new: Any) -> tuple[jax.Array, None]:
+            i, is_used, same, better = new
+            matches = (held >= 0) & same[held]
+            is_taken = jnp.where(matches.any(), is_most(matches) & better[held], places == i)
+            return jnp.where(is_used & is_taken, i, held), None
+
+        places = jnp.arange(len(same))
+        new = places, rows.used, same, better
+        held = jax.lax.scan(visit, jnp.full_like(places, -1), new, unroll=8)[0]
+        return Rows(jax.tree.map(lambda x: x[held], rows.items), held >= 0)
 
     def least(self, rank: Callable[[Any], jax.Array], items: Any) -> jax.Array:
         return jax.vmap(rank)(items).argmin()
@@ -192,10 +209,18 @@ class Rolled(Loops):
     def first(self, rows: Rows, most: int) -> Rows:
         return rows
 
-    def kept(self, keeps: Callable[[Any], jax.Array], rows: Rows) -> Rows:
+    def merged(self, is_same: Relation, is_better: Relation, rows: Rows) -> Rows:
         def visit(i: jax.Array, kept: Rows) -> Rows:
-            item = row(rows.items, i)
-            return _appended(kept, item, keeps(item))
+            new = row(rows.items, i)
+
+            def compare(k: jax.Array, best: tuple[Any, Any]) -> tuple[Any, Any]:
+                old = row(kept.items, k)
+                is_first = is_same(new, old) & (k < best[0])
+                return WIDE.when(is_first, lambda: (k, is_better(new, old)), best)
+
+            at, is_taken = jax.lax.fori_loop(0, kept.used, compare, (kept.used, jnp.ones((), bool)))
+            items = self.when(is_taken, lambda: _written(kept.items, new, at), kept.items)
+            return Rows(items, kept.used + (at == kept.used))
 
         return jax.lax.fori_loop(0, rows.used, visit, _empty(rows.items, _size(rows.items)))
 
