@@ -16,6 +16,7 @@ import numpy as np
 from common import effort, machine
 
 import jaxenv
+from jaxenv._util.quaternions import yaw_of
 from jaxenv.tasks import Joystick, Navigate, Track
 from jaxenv.tasks.locomotion.catalogue import LEGGED
 
@@ -24,10 +25,10 @@ STAIRS_TOP = 8 * 0.08
 
 
 def base_path(env: jaxenv.Env, policy: Any, episodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The base's positions (steps, episodes, 3), and whether each episode terminated."""
+    """The base's poses (steps, episodes, 7), and whether each episode terminated."""
 
     def step(state: jaxenv.State, _: None) -> tuple[jaxenv.State, jax.Array]:
-        return jax.vmap(env.step)(state, policy(state.obs)), state.physics.qpos[:, :3]
+        return jax.vmap(env.step)(state, policy(state.obs)), state.physics.qpos[:, :7]
 
     @jax.jit
     def run(keys: jax.Array) -> Any:
@@ -37,6 +38,20 @@ def base_path(env: jaxenv.Env, policy: Any, episodes: int) -> tuple[np.ndarray, 
     return np.asarray(path), np.asarray(last.terminated)
 
 
+def in_playback(run: jaxenv.Run) -> dict[str, float]:
+    """The worst of 32 episodes each: the drift at zero command, and the turn at 1 m/s ahead."""
+    (still, fell), (ahead, tripped) = (
+        base_path(run.env.replace(command=(speed, 0, 0), playback=True), run.policy, 32)
+        for speed in (0, 1)
+    )
+    yaw = np.unwrap(jax.vmap(jax.vmap(yaw_of))(ahead[..., 3:]), axis=0)
+    return {
+        "falls": float(np.mean([fell, tripped])),
+        "drift": float(np.linalg.norm(still[..., :2] - still[0, :, :2], axis=-1).max()),
+        "turn": float(np.degrees(np.abs(yaw - yaw[0]).max())),
+    }
+
+
 def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
     env, errors = run.env, scores.metrics
     result = (
@@ -44,9 +59,10 @@ def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
         f"{errors['velocity_error']:.2f} m/s, {errors['yaw_rate_error']:.2f} rad/s"
     )
     if env.task.terrain == "flat":
-        path, _ = base_path(env.replace(command=(0, 0, 0), playback=True), run.policy, 32)
-        drift = np.linalg.norm(path[..., :2] - path[0, :, :2], axis=-1).max(axis=0)
-        result += f"; drift {np.median(drift):.2f} m, at most {drift.max():.2f}"
+        result += (
+            "; in playback, {falls:.0%} fall, it drifts up to {drift:.2f} m and turns up to "
+            "{turn:.0f} degrees".format(**in_playback(run))
+        )
     if env.task.terrain == "stairs":
         level = env.task.terrain_heights.index(0.08)
         climb = env.replace(command=(0.6, 0, 0), terrain_level=level)

@@ -92,7 +92,7 @@ def test_a_full_batch_update_is_that_of_one_device(engine):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_replicas_stay_equal_and_learn(name, engine):
     env = jaxenv.make(Homing(), engine=engine)
-    plan = Plan(env, small(name), devices=4)
+    plan = Plan(env, small(name, soap=name == "ppo"), devices=4)
     learner = update.start(plan.algorithm, env, KEY, mesh=plan.mesh)
     for _ in range(25):
         learner, report, _ = update.update(plan.algorithm, env, learner, np.float32(0), plan.mesh)

@@ -283,7 +283,7 @@ def test_running_moments_equal_those_of_the_chosen_samples():
 def test_every_task_has_a_valid_preset(name, platform, monkeypatch):
     monkeypatch.setattr(presets, "default_platform", lambda: platform)
     for env in map(jaxenv.make, jaxenv.list_tasks()):
-        settings, steps = BUILT_IN[name]().resolve(env)
+        settings, steps = BUILT_IN[name](symmetry=False).resolve(env)
         assert steps > 10 * settings.steps_per_update
         assert (settings.num_envs >= (128 if name == "sac" else 1024)) == (platform == "gpu")
 

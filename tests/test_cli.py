@@ -28,7 +28,7 @@ def test_train_takes_its_flags_and_says_where_the_run_is(capsys):
     flags = ["--steps", "1e4", "--seed", "3", "--engine", "mujoco", "--device", "cpu", "--out", "a"]
     assert main(["train", "cartpole-classic", *flags]) == 0
     run, printed = jaxenv.load_run("a", checkpoint="latest"), capsys.readouterr()
-    assert (run.config["seed"], run.config["total_steps"], run.step) == (3, 10_000, 16_384)
+    assert (run.config["seed"], run.config["total_steps"], run.step) == (3, 10_000, 12_288)
     assert "100%" in printed.err
     assert Path(printed.out.split()[-1]).is_file()
 

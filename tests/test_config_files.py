@@ -111,7 +111,7 @@ def test_every_format_and_spelling_gives_the_same_settings(suffix, count, encodi
         ("a.yaml", "algorithm: {hidden: [1e9]}", "16,384 units"),
         ("a.yaml", f"algorithm: {{hidden: {[8] * 999}}}", "32 layers"),
         ("a.yaml", "transforms: [{name: stack_observations, count: 1e9}]", "1000 observations"),
-        ("a.json", '{"format_version": 3}', "upgrade"),
+        ("a.json", '{"format_version": 4}', "upgrade"),
         ("a.toml", "seed: 1", "line 1"),
         ("a.toml", "total_steps = 2.5", "whole number"),
     ],

@@ -54,6 +54,14 @@ def test_ppos_policy_loss_clips_only_the_ratios_that_would_gain():
     assert grads.mean.params["Dense_1"]["bias"] == pytest.approx([slope], rel=1e-4)
 
 
+def test_entropy_earns_no_bonus_once_the_noise_is_wider_than_the_actions():
+    ppo, agent, _ = resolved("ppo", entropy_bonus=0.1)
+    batch = Minibatch(OBS, np.zeros((4, 1)), np.zeros(4), np.zeros(4))
+    slope = jax.grad(lambda policy: ppo.policy_loss(policy, batch, None, None)[0])
+    slopes = [slope(gaussian(agent.policy, 0.0, std)).log_std[0] for std in (1.0, 2.0)]
+    assert slopes == pytest.approx([-0.1, 0])
+
+
 def test_ppos_value_loss_is_half_the_squared_error():
     ppo, agent, _ = resolved("ppo")
     critic = agent.critic.replace(head=giving(agent.critic.head, 2.0))
@@ -69,8 +77,11 @@ def test_grpos_divergence_equals_its_integral():
     assert found == pytest.approx([expected] * 4, rel=1e-4)
 
 
-def test_sacs_losses_and_target_follow_from_the_lesser_critic_and_the_entropy():
-    sac, agent, env = resolved("sac", initial_temperature=0.5, target_rate=0.25)
+@pytest.mark.parametrize("n_step_entropy", [False, True])
+def test_sacs_losses_and_target_follow_from_the_lesser_critic_and_the_entropy(n_step_entropy):
+    sac, agent, env = resolved(
+        "sac", initial_temperature=0.5, target_rate=0.25, critics=2, n_step_entropy=n_step_entropy
+    )
 
     def twins(*values):
         heads = tuple(map(giving, agent.critic.heads, values))
@@ -82,8 +93,9 @@ def test_sacs_losses_and_target_follow_from_the_lesser_critic_and_the_entropy():
     agent = agent.replace(critic=twins(3.0, 1.0))
     state = sac.init(env, agent, KEY).opt_state.replace(target=twins(5.0, 7.0))
     obs, ones = {"policy": jnp.zeros((40_000, 3))}, jnp.ones(40_000)
-    batch = Sample(obs, 0 * ones[:, None], 2 * ones, 0.9 * ones, obs)
-    (new, after), losses = jax.jit(sac.learn)(0.0, agent, state, batch, KEY)
+    batch = Sample(obs, 0 * ones[:, None], 2 * ones, 0.9 * ones, 0.95 * ones, obs)
+    (new, after), losses = jax.jit(sac.critic_step)(0.0, agent, state, batch, KEY)
+    losses |= jax.jit(sac.actor_step)(0.0, agent, state, obs, KEY)[1]
 
     normal = scipy.stats.norm(0.2, 0.3)
 
@@ -91,7 +103,7 @@ def test_sacs_losses_and_target_follow_from_the_lesser_critic_and_the_entropy():
         return normal.logpdf(x) - np.log(1 - np.tanh(x) ** 2)
 
     def squared_errors(x):
-        target = 2 + 0.9 * (5 - 0.5 * log_prob(x))
+        target = 2 + 0.9 * (5 - 0.5 * log_prob(x)) - n_step_entropy * 0.95 * 0.5 * log_prob(x)
         return ((3 - target) ** 2 + (1 - target) ** 2) / 4
 
     entropy = -normal.expect(log_prob, lb=-3, ub=3)
@@ -111,7 +123,8 @@ def test_sacs_temperature_brings_the_entropy_to_its_target(target):
         def terminated(self, now):
             return True
 
-    sac = small("sac", target_entropy=target)
+    # The early, wide actions stay in the buffer, and show the critic the reward's curvature.
+    sac = small("sac", target_entropy=target, buffer_size=60_000)
     row = jaxenv.train(jaxenv.make(Aim()), sac, total_steps=60_000, **QUIET).metrics[-1]
     assert row["train/entropy"] == pytest.approx(target, abs=0.05)
     if target < 0:  # the best policy is then a Gaussian whose variance is half the temperature

@@ -75,7 +75,7 @@ def test_a_subclass_of_ppo_has_its_presets_and_its_own_loss(env):
         def policy_loss(self, policy, batch, memory, done):
             return jnp.mean((policy.mean(batch.obs) - self.toward) ** 2), {}
 
-    assert Pushed().resolve(env)[0].unroll == jaxenv.PPO().resolve(env)[0].unroll == 64
+    assert Pushed().resolve(env)[0].unroll == jaxenv.PPO().resolve(env)[0].unroll == 16
     run = jaxenv.train(env, Pushed(), total_steps=30_000, **QUIET)
     assert run.policy(env.reset(KEY).obs) == pytest.approx([-0.5], abs=0.05)
 

@@ -3,27 +3,31 @@
 import json
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 from toys import KEY, decode
 
 import jaxenv
+from jaxenv._util.quaternions import yaw_of
 from jaxenv.cli import main
 from jaxenv.training import env_config, pretrained
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
-# The most that each may score, over 16 episodes with noise, pushes and randomisation.
-WALKS = {"termination_rate": 0.13, "velocity_error": 0.2}
-SUCCEEDS = {"failure_rate": 0.2}
+# The most that each may score, over 64 episodes with noise, pushes and randomisation. A share is
+# the published one and what chance may add in so few episodes.
+WALKS = {"termination_rate": 0.05}
+SUCCEEDS = {"failure_rate": 0.08}
 LIMITS = {
-    "anymal-joystick": WALKS,
+    "anymal-joystick": WALKS | {"velocity_error": 0.135},
     "anymal-navigate": SUCCEEDS,
-    "g1-joystick": {"termination_rate": 0.49, "velocity_error": 0.3},
-    "g1-track": {"failure_rate": 0.3, "link_error": 0.06},
-    "go1-joystick": WALKS,
-    "go1-stairs": {"termination_rate": 0.3, "velocity_error": 0.2},
-    "go2-joystick": WALKS,
-    "go2-joystick-rough": {"termination_rate": 0.25, "velocity_error": 0.25},
+    "g1-joystick": {"termination_rate": 0.1, "velocity_error": 0.19},
+    "g1-track": {"failure_rate": 0.05, "link_error": 0.025, "base_error": 0.06},
+    "go1-joystick": WALKS | {"velocity_error": 0.155},
+    "go1-stairs": {"termination_rate": 0.07, "velocity_error": 0.16},
+    "go2-joystick": WALKS | {"velocity_error": 0.11},
+    "go2-joystick-rough": WALKS | {"velocity_error": 0.17},
     "panda-cabinet": SUCCEEDS,
     "panda-lift": SUCCEEDS,
     "rm65-bounce": SUCCEEDS,
@@ -35,7 +39,7 @@ LIMITS = {
 
 def test_the_policies_are_small_and_were_trained_on_todays_tasks():
     assert jaxenv.list_pretrained() == list(LIMITS)
-    assert sum(path.stat().st_size for path in pretrained.FOLDER.rglob("*.*")) < 5e6
+    assert sum(path.stat().st_size for path in pretrained.FOLDER.rglob("*.*")) < 15e6
     for name in LIMITS:
         config = json.loads((pretrained.FOLDER / name / "config.json").read_text())
         env_config.check_same_options(config, jaxenv.make(name))
@@ -45,11 +49,27 @@ def test_the_policies_are_small_and_were_trained_on_todays_tasks():
     "name", [x if x == "go2-joystick" else pytest.param(x, marks=pytest.mark.slow) for x in LIMITS]
 )
 def test_a_shipped_policy_does_its_task(name):
-    run = jaxenv.load_pretrained(name)
-    scores = jaxenv.evaluate(run.env, run.policy, KEY, episodes=16)
+    run = jaxenv.load_pretrained(name, engine="simd")
+    scores = jaxenv.evaluate(run.env, run.policy, KEY, episodes=64)
     found = {**scores.metrics, "termination_rate": scores.termination_rate}
     found["failure_rate"] = None if scores.success_rate is None else 1 - scores.success_rate
     assert {key: float(found[key]) for key, most in LIMITS[name].items() if found[key] > most} == {}
+
+
+@pytest.mark.slow
+def test_the_g1_walks_straight_and_swings_each_arm_against_its_leg():
+    run = jaxenv.load_pretrained("g1-joystick")
+    env = run.env.replace(command=(1.0, 0, 0), playback=True)
+    qpos = np.asarray(jaxenv.record(env, run.policy, KEY).episode().qpos)
+    yaw = np.unwrap(jax.vmap(yaw_of)(qpos[:, 3:7]))
+    assert len(qpos) == 1001
+    assert np.degrees(np.ptp(yaw)) < 30
+    assert np.linalg.norm(qpos[-1, :2] - qpos[0, :2]) > 16
+    for side in ("left", "right"):
+        joints = (env.mj_model.joint(f"{side}_{x}_pitch_joint") for x in ("shoulder", "hip"))
+        arm, leg = (qpos[100:, joint.qposadr[0]] for joint in joints)
+        assert np.corrcoef(arm, leg)[0, 1] < -0.3
+        assert 0.3 < np.ptp(arm) < 1.5
 
 
 @pytest.mark.slow

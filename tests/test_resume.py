@@ -190,7 +190,7 @@ def test_a_finished_run_stays_as_it_is_and_cannot_shrink():
 
 
 @pytest.mark.parametrize(
-    "folder", ["run-v1", "run-v3", *slow("run-v1-grpo", "run-v1-sac", "run-v2")]
+    "folder", ["run-v1", "run-v4", *slow("run-v1-grpo", "run-v1-sac", "run-v2", "run-v3")]
 )
 def test_a_stored_run_resumes(folder):
     shutil.copytree(DATA / folder, "run")
@@ -200,6 +200,9 @@ def test_a_stored_run_resumes(folder):
     assert run.metrics[:-1] == rows
     assert run.metrics[-1]["step"] == run.step > before.step
     assert run.metrics[-1]["train/skipped_updates"] == 0
+    is_new, kept = folder == "run-v4", run.config["algorithm"]
+    assert (kept["soap"], kept["action_repeat"]) == (is_new, 1 + is_new)
+    assert (kept.get("critics", 2), kept.get("rescale_values", is_new)) == (2, is_new)
 
 
 @pytest.mark.parametrize(("folder", "files"), [("run-v1", "arrays/**/d/*"), ("run-v2", "*.npz")])

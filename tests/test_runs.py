@@ -266,7 +266,7 @@ def test_a_stored_run_keeps_its_engine_and_lends_its_widths(no_curves):
 
 def test_a_stored_run_of_format_1_still_balances():
     run = jaxenv.load_run(STORED_RUN)
-    assert run.config["format_version"] == 1
+    assert run.config["algorithm"]["soap"] is False
     assert (
         jaxenv.evaluate(run.env, run.policy, KEY).mean_return
         == run.metrics[-1]["eval/return"]
@@ -289,7 +289,7 @@ def edit_config(**changes):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda: edit_config(format_version=3), "upgrade"),
+        (lambda: edit_config(format_version=4), "upgrade"),
         (lambda: edit_config(options=None), "'options' is missing"),
         (
             lambda: edit_config(algorithm={"name": "ppo", "hidden": [3]}),

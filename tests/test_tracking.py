@@ -10,6 +10,7 @@ from toys import KEY, assert_same
 
 import jaxenv
 from jaxenv.core.lifecycle import view
+from jaxenv.storage.definitions import earlier_options
 from jaxenv.tasks.locomotion.failures import Failures
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -83,6 +84,21 @@ def test_a_failure_counts_where_it_happened_and_a_time_out_or_the_clips_end_does
         assert state.metrics["success"] == 1
         assert_same(state.persistent.counts, counts)
     assert env.step(at(env, 260), IDLE).metrics["success"] == 0
+
+
+def test_staying_behind_the_clip_or_on_both_feet_in_its_steps_is_a_failure(env):
+    def is_lost(env, qpos):
+        state = env.set_state(at(env, 287), qpos=qpos)  # at the top of a step
+        return bool(env.task.terminated(view(env._layers.engine, state)))
+
+    clip = env.task.clip.qpos
+    near, behind, standing = np.array(clip[[287, 287, 0]])
+    near[0] -= 0.25
+    behind[0] -= 0.35
+    standing[:2] = clip[287, :2]
+    assert [is_lost(env, x) for x in (near, behind, standing)] == [False, True, True]
+    earlier = env.replace(**earlier_options("g1-track"))
+    assert [is_lost(earlier, x) for x in (behind, standing)] == [False, False]
 
 
 def test_starts_cover_the_clip_and_come_more_often_where_it_fails():

@@ -147,11 +147,13 @@ QUIET = {"eval_episodes": 0, "checkpoint_every_steps": 10**9, "progress": False}
 def small(name, **changes):
     """Settings with 512 steps an update. Tests share them, and so their compiled programs."""
     shared = {"num_envs": 32, "hidden": (32,), "learning_rate": 1e-2, "decay_steps": 60_000}
+    shared["soap"] = False  # which takes longer to compile
     own = {
         "ppo": {"unroll": 16, "minibatches": 2},
         "grpo": {"num_envs": 64, "unroll": 8, "gradient_steps": 4, "batch_size": 128},
         "sac": {"unroll": 16, "gradient_steps": 16, "batch_size": 64, "buffer_size": 2048},
     }
+    own["sac"]["warmup_steps"] = 0
     own |= {"distill": own["ppo"], "a2c": {"unroll": 16}}
     kind = A2C if name == "a2c" else BUILT_IN[name]
     if "optimizer" in changes:

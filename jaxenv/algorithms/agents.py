@@ -23,7 +23,8 @@ class GaussianPolicy(Struct):
     """`policy(obs, key) -> action`, with a standard deviation that is the same in all states.
 
     If it is recurrent, `policy(obs, key, memory) -> (action, memory)`, and an episode begins with
-    its `initial_memory`. If `deterministic`, it takes the mean action.
+    its `initial_memory`. If `deterministic`, it takes the mean action. Else it draws
+    standard normal noise from `key`, unless that is given as `noise=` (action_size,).
     """
 
     mean: NormalizedNetwork
@@ -58,9 +59,12 @@ class GaussianPolicy(Struct):
             return jnp.exp((self.log_std + symmetry.action.unsigned()(self.log_std)) / 2)
         return jnp.exp(self.log_std)
 
-    def __call__(self, obs: Arrays, key: jax.Array | None = None, memory: Any = None) -> Any:
+    def __call__(
+        self, obs: Arrays, key: jax.Array | None = None, memory: Any = None, noise: Any = None
+    ) -> Any:
         action, memory = self.mean.unroll(obs, memory)
-        action = action if self.deterministic else action + self.std * noise(key, action)
+        if not self.deterministic:
+            action += self.std * (draw_noise(key, action) if noise is None else noise)
         return action if memory is None else (action, memory)
 
     def log_prob(self, mean: jax.Array, action: jax.Array) -> jax.Array:
@@ -72,7 +76,7 @@ class GaussianPolicy(Struct):
         return jnp.sum(self.log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e))
 
 
-def noise(key: jax.Array | None, like: jax.Array) -> jax.Array:
+def draw_noise(key: jax.Array | None, like: jax.Array) -> jax.Array:
     if key is None:
         raise TypeError("A stochastic policy needs a key: call policy(obs, key).")
     return jax.random.normal(key, like.shape)
@@ -114,6 +118,12 @@ class ValueCritic(Struct):
     def __call__(self, obs: Arrays, memory: Any = None) -> Any:
         value, memory = self.unroll(obs, memory)
         return value if memory is None else (value, memory)
+
+    def rescaled(self, returns: RunningMeanStd) -> Self:
+        """With other statistics and the same values (van Hasselt et al., 2016)."""
+        old = self.returns
+        head = self.head.affine(old.std / returns.std, (old.mean - returns.mean) / returns.std)
+        return self.replace(head=head, returns=returns)
 
     def unroll(self, obs: Arrays, memory: Any, done: Any = None) -> tuple[jax.Array, Any]:
         """Values and memories, as `NormalizedNetwork.unroll` gives outputs and memories."""

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import optax
 
 from jaxenv._util.checks import shown
@@ -17,7 +18,8 @@ from jaxenv.algorithms.networks import Entries
 from jaxenv.algorithms.normalizer import is_statistic
 from jaxenv.algorithms.presets import Preset
 from jaxenv.algorithms.settings import check_counts, check_floats, check_hidden, check_network
-from jaxenv.core.env import Env
+from jaxenv.algorithms.soap import scale_by_soap
+from jaxenv.core.env import Env, layers_of
 from jaxenv.core.task import entry_names
 from jaxenv.parallel import collectives
 from jaxenv.parallel.capacity import nbytes
@@ -37,10 +39,13 @@ class Algorithm(Config):
     Attributes:
         num_envs: envs stepped side by side.
         unroll: steps per env in one update.
-        learning_rate: Adam's first step size.
+        action_repeat: for how many of the task's steps each action is held. Training wraps the env
+            in `repeat_action`, and the run's steps are those of that env.
+        learning_rate: the first step size.
         decay_steps: the env steps in which that would fall to zero; it stops at a tenth.
         max_grad_norm: the limit on the gradient's norm, for actor and critic each.
-        optimizer: an optax transformation in place of those three. Gradients are then clipped only
+        soap: whether the optimiser is SOAP, which whitens each layer's gradient, or else Adam.
+        optimizer: an optax transformation in place of those four. Gradients are then clipped only
             if `max_grad_norm` is given too.
         hidden: the hidden layers' widths, for actor and critic each.
         actor: a Flax module in place of the actor's hidden layers. It maps a batch of normalised
@@ -52,9 +57,11 @@ class Algorithm(Config):
 
     num_envs: int | None = None
     unroll: int | None = None
+    action_repeat: int | None = None
     learning_rate: float | None = None
     decay_steps: int | None = None
     max_grad_norm: float | None = None
+    soap: bool | None = None
     optimizer: optax.GradientTransformation | None = None
     hidden: tuple[int, ...] | None = None
     actor: nn.Module | None = None
@@ -81,12 +88,14 @@ class Algorithm(Config):
                 f"{shown(self.optimizer)}."
             )
         super().__post_init__()
-        check_counts(self, "num_envs", "unroll", "decay_steps")
+        check_counts(self, "num_envs", "unroll", "action_repeat", "decay_steps")
         check_floats(self, "learning_rate", "max_grad_norm")
         check_network(self, "actor", "actor_obs")
         check_hidden(self.hidden or ())
-        if self.optimizer and (self.learning_rate is not None or self.decay_steps):
-            raise ValueError("optimizer has its own rate: leave out learning_rate and decay_steps.")
+        if self.optimizer and (self.learning_rate is not None or self.decay_steps or self.soap):
+            raise ValueError(
+                "optimizer has its own rate: leave out learning_rate, decay_steps and soap."
+            )
 
     def create_agent(self, env: Env, key: jax.Array) -> Agent:
         """A new policy, and any critic."""
@@ -123,23 +132,37 @@ class Algorithm(Config):
         return self._optimizer(0.0).init(_trainable(params))
 
     def apply_gradients(
-        self, params: Tree, grads: Tree, opt_state: Any, step: jax.Array, loss: Any = None
+        self,
+        params: Tree,
+        grads: Tree,
+        opt_state: Any,
+        step: jax.Array,
+        loss: Any = None,
+        scale: Any = 1,
     ) -> tuple[Tree, Any]:
         """`params` and `opt_state` after one step along the devices' mean gradient.
 
         `step` is `update`'s, for the learning rate. `loss` is for optimisers that read it.
+        `scale` multiplies the step.
         """
         grads, loss = collectives.mean((_trainable(grads), loss))
         updates, opt_state = self._optimizer(step).update(
             grads, opt_state, _trainable(params), **({} if loss is None else {"value": loss})
         )
         params = jax.tree.map(
-            lambda old, change: old if is_statistic(old) else optax.apply_updates(old, change),
+            lambda old, change: (
+                old if is_statistic(old) else optax.apply_updates(old, scale * change)
+            ),
             params,
             updates,
             is_leaf=is_statistic,
         )
         return params, opt_state
+
+    def decay(self, step: Any) -> Any:
+        """The share of the first learning rate after `step` env steps; 1 with an `optimizer`."""
+        # It does not depend on the run's length, so that a finished run can be extended.
+        return jnp.maximum(1 - step / self.decay_steps, _LAST_RATE) if self.decay_steps else 1.0
 
     def defaults(self, env: Env, given: Mapping[str, Any]) -> Preset:
         """Values for settings that are None, and "total_steps". `given` has those that are not."""
@@ -152,7 +175,10 @@ class Algorithm(Config):
         if presets.is_on_accelerator() and not is_from_pixels:
             settings |= self.accelerator_preset(env.task.name, settings, given)
         if self.optimizer:
-            settings |= dict.fromkeys(("learning_rate", "decay_steps", "max_grad_norm"))
+            settings |= dict.fromkeys(("learning_rate", "decay_steps", "max_grad_norm", "soap"))
+        # Holding actions for longer would change what the user's own transforms mean.
+        if (layers := layers_of(env)).repeats > 1 or layers.filters:
+            settings["action_repeat"] = layers.repeats
         if not self.uses_hidden:
             settings["hidden"] = None
         critic_obs = "critic" if "critic" in spec else actor_obs
@@ -172,6 +198,11 @@ class Algorithm(Config):
         """Raises if the settings, with their defaults filled in, do not fit together or `env`."""
         if self.hidden is not None and not self.uses_hidden:
             raise ValueError("Your modules replace all the hidden layers: leave out hidden.")
+        if self.action_repeat != (repeats := layers_of(env).repeats):
+            raise ValueError(
+                f"action_repeat is {self.action_repeat}, but the env holds each action for "
+                f"{repeats} steps. Leave out one of the two."
+            )
 
     def resolve(self, env: Env, total_steps: int | None = None) -> tuple[Self, int]:
         """A copy with its defaults filled in, and the run's length."""
@@ -221,11 +252,10 @@ class Algorithm(Config):
         clip = optax.identity() if limit is None else optax.clip_by_global_norm(limit)
         if self.optimizer:
             return optax.chain(clip, self.optimizer)
-        # The rate does not depend on the run's length, so that a finished run can be extended.
-        assert self.decay_steps
-        decay = optax.linear_schedule(1.0, _LAST_RATE, (1 - _LAST_RATE) * self.decay_steps)
-        rate = optax.scale_by_learning_rate(self.learning_rate * decay(step))
-        return optax.chain(clip, optax.scale_by_adam(eps=1e-5), rate)
+        rate = optax.scale_by_learning_rate(self.learning_rate * self.decay(step))
+        return optax.chain(
+            clip, scale_by_soap() if self.soap else optax.scale_by_adam(eps=1e-5), rate
+        )
 
 
 def _trainable(tree: Any) -> Any:

@@ -69,6 +69,12 @@ class Distill(OnPolicy):
         own = _OWN | {"total_steps": min(_OWN["total_steps"], ppo["total_steps"])}
         return {name: x for name, x in ppo.items() if name != "decay_steps"} | own
 
+    def defaults(self, env: Env, given: Mapping[str, Any]) -> Preset:
+        """Actions are held as the teacher's were."""
+        repeats = [layers_of(x).repeats for x in (env, getattr(self.teacher, "env", env))]
+        held = repeats[0] if repeats[0] > 1 else repeats[1]
+        return super().defaults(env, given) | {"action_repeat": held}
+
     def check(self, env: Env) -> None:
         super().check(env)
         if not hasattr(self.teacher, "policy"):

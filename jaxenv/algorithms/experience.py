@@ -77,18 +77,19 @@ class Rollout(Struct):
 
 
 def collect(
-    env: Env, policy: Any, envs: Envs, key: jax.Array, num_steps: int
+    env: Env, policy: Any, envs: Envs, key: jax.Array, num_steps: int, **per_step: jax.Array
 ) -> tuple[Envs, Rollout]:
     """Takes `num_steps` steps in each env with the policy's noise on, for an algorithm's update.
 
-    Give it `autoreset(env)`, unless an env is to stop at its episode's end.
+    Give it `autoreset(env)`, unless an env is to stop at its episode's end. The policy gets each
+    step's row of `per_step` (num_steps, envs, ...) as keyword arguments, such as `noise=`.
     """
     policy, count, blank = with_noise_on(policy), len(envs.is_whole), initial_memory(policy)
     traced = tuple(range(min(count, TRACED_ENVS)))
 
-    def step(carry: tuple[Actors, Envs], _: None) -> tuple[Any, Any]:
+    def step(carry: tuple[Actors, Envs], per_env: dict[str, jax.Array]) -> tuple[Any, Any]:
         before, episodes = carry
-        actors, action, extras = act(env, policy, before, blank)
+        actors, action, extras = act(env, policy, before, blank, **per_env)
         state, is_live = actors.state, ~before.state.is_over
         has_succeeded = episodes.has_succeeded
         totals = {"return": state.final.episode_return, "length": state.final.episode_steps}
@@ -112,7 +113,7 @@ def collect(
     actors = start_actors(env, key, count, None, envs.state, collectives.first_of(count))
     actors = actors.replace(memory=envs.memory)
     (actors, envs), rollout = jax.lax.scan(
-        step, (actors, envs.replace(state=None, memory=None)), None, num_steps
+        step, (actors, envs.replace(state=None, memory=None)), per_step, num_steps
     )
     counts, sums = collectives.total(jax.tree.map(jnp.sum, (rollout.counts, rollout.sums)))
     blocks = {

@@ -20,6 +20,7 @@ from jaxenv.core.state import Arrays, State
 from jaxenv.parallel import collectives
 
 _GENERAL = presets.GENERAL | {
+    "soap": False,
     "total_steps": 10_000_000,
     "num_envs": 64,
     "unroll": None,

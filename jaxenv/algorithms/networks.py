@@ -212,6 +212,12 @@ class NormalizedNetwork(Struct):
             memory = jnp.concatenate([own_memory, twin_memory], axis=-1)
         return (own + symmetry.output(twin)) / 2, memory
 
+    def affine(self, scale: jax.Array, shift: jax.Array) -> Self:
+        """With `scale * outputs + shift` as its outputs."""
+        name = max((x for x in self.params if x.startswith("Dense_")), key=lambda x: (len(x), x))
+        last = jax.tree.map(lambda x: scale * x, self.params[name])
+        return self.replace(params=self.params | {name: last | {"bias": last["bias"] + shift}})
+
     def with_statistics_of(self, obs: Arrays, where: Any = True) -> Self:
         inputs = {k: x.update(obs[k], where=where) for k, x in self._statistics.items()}
         return self.replace(inputs=inputs[self.entries] if self._is_single else inputs)

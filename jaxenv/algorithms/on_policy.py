@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import jax
+import numpy as np
 
 from jaxenv.algorithms import presets
 from jaxenv.algorithms.base import Algorithm, Losses
@@ -98,7 +99,9 @@ class OnPolicy(Algorithm):
             minibatch, ends = jax.tree.map(lambda x: x[:, rows], (batch, done))
             return learn(carry, minibatch, jax.tree.map(lambda x: x[rows], memory), ends)
 
-        size = done.shape[1] if self.recurrent else done.size
-        keys = jax.random.split(collectives.own_key(key), self.epochs)
-        order = jax.vmap(lambda key: jax.random.permutation(key, size))(keys)
+        # Each minibatch takes one row from every run of `minibatches` rows, which needs no sort.
+        count = self.minibatches
+        size = (done.shape[1] if self.recurrent else done.size) // count
+        turns = jax.random.randint(collectives.own_key(key), (self.epochs, 1, size), 0, count)
+        order = count * np.arange(size) + (np.arange(count)[:, None] + turns) % count
         return jax.lax.scan(learn_from, carry, order.reshape(self.epochs * self.minibatches, -1))

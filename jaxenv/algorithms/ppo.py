@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -12,11 +13,14 @@ import optax
 from jaxenv.algorithms.agents import Agent, GaussianPolicy, Learner, ValueCritic
 from jaxenv.algorithms.base import Losses
 from jaxenv.algorithms.experience import Rollout, collect, for_each_env
+from jaxenv.algorithms.exploration import white_noise
 from jaxenv.algorithms.networks import Entries
 from jaxenv.algorithms.normalizer import update_normalizers
 from jaxenv.algorithms.on_policy import OnPolicy
+from jaxenv.algorithms.presets import Preset
 from jaxenv.algorithms.settings import check_floats, check_network
 from jaxenv.algorithms.surrogate import Minibatch, clipped_loss
+from jaxenv.algorithms.symmetry import is_symmetric
 from jaxenv.core.env import Env
 from jaxenv.core.task import entry_names
 from jaxenv.parallel import collectives
@@ -24,6 +28,7 @@ from jaxenv.rollouts.rollout import Transitions
 from jaxenv.transforms.autoreset import autoreset
 
 _RETURN_MEMORY = 50  # updates over which the scale of returns is averaged
+_RATE_RANGE = (0.01, 3.0)  # of the factor that adapts to the KL divergence
 
 
 class PPO(OnPolicy):
@@ -43,6 +48,11 @@ class PPO(OnPolicy):
         clip: how far the probability ratio may leave 1 and still be rewarded.
         entropy_bonus: the weight of the policy's entropy.
         initial_std: the standard deviation of the first actions.
+        target_kl: the KL divergence per update to which the actor's rate adapts; 0 for none. It
+            falls with the learning rate.
+        rescale_values: whether the critic's last layer makes up for each change of its statistics.
+        reward_power: the power to which rewards are raised at first, with their signs kept. Below
+            1 it magnifies tiny rewards. It rises to 1 by half of `decay_steps`.
         critic: a Flax module in place of the critic's hidden layers, as `actor` is for the actor.
         critic_obs: the critic's entry or entries: "critic" where there is one, else the actor's.
     """
@@ -52,6 +62,9 @@ class PPO(OnPolicy):
     clip: float | None = None
     entropy_bonus: float | None = None
     initial_std: float | None = None
+    target_kl: float | None = None
+    rescale_values: bool | None = None
+    reward_power: float | None = None
     critic: nn.Module | None = None
     critic_obs: Entries | None = None
 
@@ -60,6 +73,8 @@ class PPO(OnPolicy):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_floats(self, "discount", "gae_lambda", least=0, most=1)
+        check_floats(self, "reward_power", least=0.01, most=1)
+        check_floats(self, "target_kl", least=0)
         check_floats(self, "clip", "initial_std")
         check_floats(self, "entropy_bonus", least=-math.inf)
         check_network(self, "critic", "critic_obs")
@@ -67,6 +82,19 @@ class PPO(OnPolicy):
     @property
     def uses_hidden(self) -> bool:
         return self.actor is None or self.critic is None or bool(self.recurrent)
+
+    def defaults(self, env: Env, given: Mapping[str, Any]) -> Preset:
+        settings = super().defaults(env, given)
+        entries = [given.get(name, settings[name]) for name in ("actor_obs", "critic_obs")]
+        wanted = self.preset(env.task.name, is_from_pixels=False).get("symmetry", False)
+        if wanted and "symmetry" not in given:
+            settings["symmetry"] = all(is_symmetric(env, x) for x in entries)
+        return settings | ({"target_kl": 0.0, "reward_power": 1.0} if self.optimizer else {})
+
+    def check(self, env: Env) -> None:
+        super().check(env)
+        if self.optimizer and self.reward_power != 1:
+            raise ValueError("reward_power needs decay_steps: leave out it or optimizer.")
 
     def create_agent(self, env: Env, key: jax.Array) -> Agent:
         actor_key, critic_key = jax.random.split(key)
@@ -86,18 +114,23 @@ class PPO(OnPolicy):
         returns = jnp.where(known.count > 0, known.mean + known.std * jnp.array([-3, 3]), 0)
         memory = for_each_env(agent.critic.initial_memory, learner.experience.state)
         return learner.replace(
-            opt_state=learner.opt_state | {"reward_range": (1 - self.discount) * returns},
+            opt_state=learner.opt_state
+            | {"reward_range": (1 - self.discount) * returns, "rate": jnp.ones(())},
             experience=learner.experience.replace(critic_memory=memory),
         )
 
     def update(
         self: Any, env: Env, learner: Learner, step: jax.Array
     ) -> tuple[Learner, Rollout, Losses]:
-        key, rollout_key, shuffle_key = jax.random.split(learner.key, 3)
+        key, rollout_key, noise_key, shuffle_key = jax.random.split(learner.key, 4)
         policy, critic, start = learner.agent.policy, learner.agent.critic, learner.experience
-        envs, rollout = collect(autoreset(env), policy, start, rollout_key, self.unroll)
+        shape = self.unroll, self.num_envs, env.action_size
+        noise = white_noise(noise_key, shape)
+        envs, rollout = collect(
+            autoreset(env), policy, start, rollout_key, self.unroll, noise=noise
+        )
 
-        steps = rollout.steps
+        steps = rollout.steps.replace(reward=self._raised(rollout.steps.reward, step))
         values, memories = critic.unroll(steps.obs, start.critic_memory, steps.done)
         final_values = critic.unroll(steps.final_obs, memories)[0]
         if memories is not None:
@@ -111,18 +144,23 @@ class PPO(OnPolicy):
         targets = jnp.clip(values + advantage, *reward_range / jnp.maximum(1 - self.discount, 1e-6))
         returns = critic.returns.update(targets, _RETURN_MEMORY * self.steps_per_update)
 
-        mean = policy.mean.unroll(steps.obs, start.memory, steps.done)[0]
-        log_prob = policy.log_prob(mean, steps.action)
+        log_prob = policy.log_prob(steps.action - policy.std * noise, steps.action)
         batch = Minibatch(steps.obs, steps.action, log_prob, collectives.standardized(advantage))
-        agent = Agent(policy, critic.replace(returns=returns))
+        critic = (
+            critic.rescaled(returns) if self.rescale_values else critic.replace(returns=returns)
+        )
         (agent, opt_state), losses = self.scan_minibatches(
             functools.partial(self._learn, step),
-            (agent, learner.opt_state | {"reward_range": reward_range}),
+            (Agent(policy, critic), learner.opt_state | {"reward_range": reward_range}),
             (batch, returns.standardize(targets)),
             (start.memory, start.critic_memory),
             steps.done,
             shuffle_key,
         )
+        if "kl" not in losses:  # of a subclass's own `policy_loss`
+            mean = agent.policy.mean.unroll(steps.obs, start.memory, steps.done)[0]
+            losses["kl"] = clipped_loss(agent.policy, mean, self, batch)[1]["kl"]
+        opt_state["rate"] = self._adapted(opt_state["rate"], losses["kl"], step)
         # Only now, so that the update saw the observations as the rollout's policy did.
         return Learner(update_normalizers(agent, steps.obs), opt_state, envs, key), rollout, losses
 
@@ -138,6 +176,16 @@ class PPO(OnPolicy):
         """The critic's loss on a minibatch, for standardised `targets`."""
         return optax.l2_loss(critic.head.unroll(batch.obs, memory, done)[0][..., 0], targets).mean()
 
+    def _raised(self: Any, reward: jax.Array, step: jax.Array) -> jax.Array:
+        power = self.reward_power ** jnp.maximum(2 * self.decay(step) - 1, 0)
+        return jnp.where(power == 1, reward, jnp.sign(reward) * jnp.abs(reward) ** power)
+
+    def _adapted(self: Any, rate: jax.Array, kl: jax.Array, step: jax.Array) -> jax.Array:
+        """The factor on the actor's learning rate, after an update with those divergences."""
+        room = self.target_kl * self.decay(step) / (collectives.mean(kl.mean()) + 1e-12)
+        adapted = jnp.clip(rate * jnp.clip(room, 0.5, 2) ** 0.25, *_RATE_RANGE)
+        return jnp.where(self.target_kl > 0, adapted, 1)
+
     def _learn(
         self, step: jax.Array, carry: Any, minibatch: Any, memories: Any, done: Any
     ) -> tuple[Any, Losses]:
@@ -147,7 +195,7 @@ class PPO(OnPolicy):
             agent.policy, batch, memory, done
         )
         policy, for_policy = self.apply_gradients(
-            agent.policy, grads, opt_state["policy"], step, loss
+            agent.policy, grads, opt_state["policy"], step, loss, opt_state["rate"]
         )
         loss, grads = jax.value_and_grad(self.value_loss)(
             agent.critic, batch, targets, critic_memory, done

@@ -26,6 +26,11 @@ GENERAL: Preset = {
     "max_grad_norm": 1.0,
     "initial_std": 0.7,
     "hidden": (128, 128),
+    "action_repeat": 1,
+    "soap": True,
+    "target_kl": 0.03,
+    "rescale_values": True,
+    "reward_power": 1.0,
 }
 FROM_PIXELS: Preset = {
     "total_steps": 600_000,
@@ -35,9 +40,11 @@ FROM_PIXELS: Preset = {
     "minibatches": 8,
     "learning_rate": 1e-3,
     "hidden": (128,),
+    "action_repeat": 1,
+    "soap": False,
 }
 
-_MOST_GROWTH = 16  # of the envs and the steps on an accelerator, which makes 2,048 or 4,096 envs
+_MOST_GROWTH = 16  # of the envs and the steps on an accelerator, which makes 4,096 envs for PPO
 
 
 def for_task(table: str, task: str) -> Preset:
@@ -67,7 +74,8 @@ def is_large(grown: Preset, small: Preset) -> bool:
 
 
 def wide_networks(task: str) -> Preset:
-    return {"hidden": (128, 128), "learning_rate": 1e-3} | for_task("wide", task)
+    # With Adam, since an accelerator is slow at SOAP's eigendecompositions.
+    return {"hidden": (128, 128), "learning_rate": 1e-3, "soap": False} | for_task("wide", task)
 
 
 def times_the_envs(grown: Preset, small: Preset, given: Mapping[str, Any]) -> int:

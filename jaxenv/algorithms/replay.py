@@ -26,6 +26,7 @@ class Sample(Struct):
     action: jax.Array
     reward: jax.Array
     bootstrap: jax.Array
+    between: jax.Array  # the sum of the discounts of the steps after the first
     final_obs: Any
 
 
@@ -69,5 +70,6 @@ class Replay(Struct):
             action=steps.action[first, env],
             reward=rewards.sum(axis=-1, where=ahead <= last_ahead[..., None]),
             bootstrap=jnp.where(steps.terminated[last, env], 0, discount ** (last_ahead + 1)),
+            between=jnp.cumsum(discount**ahead)[last_ahead] - 1,
             final_obs=jax.tree.map(lambda x: x[last, env], steps.final_obs),
         )

@@ -8,17 +8,19 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 
-from jaxenv._util.tree import Struct
+from jaxenv._util.config import check_count
+from jaxenv._util.tree import Struct, select
 from jaxenv.algorithms import presets
-from jaxenv.algorithms.agents import Agent, Learner, hidden_after, noise
+from jaxenv.algorithms.agents import Agent, Learner, hidden_after
 from jaxenv.algorithms.base import Algorithm, Losses
 from jaxenv.algorithms.experience import Envs, Rollout, collect
+from jaxenv.algorithms.exploration import repeated_noise
 from jaxenv.algorithms.networks import Entries, Network, NormalizedNetwork
 from jaxenv.algorithms.normalizer import update_normalizers
 from jaxenv.algorithms.presets import Preset
 from jaxenv.algorithms.replay import Replay, Sample, Step
+from jaxenv.algorithms.sac_agent import QCritic, SquashedPolicy
 from jaxenv.algorithms.settings import check_counts, check_floats, check_network
 from jaxenv.algorithms.symmetry import Symmetry
 from jaxenv.core.env import Env
@@ -27,61 +29,39 @@ from jaxenv.core.task import entry_names
 from jaxenv.parallel import collectives
 from jaxenv.transforms.autoreset import autoreset
 
-_LOG_STD_RANGE = (-5.0, 2.0)
 _GENERAL = presets.GENERAL | {
     "total_steps": 1_000_000,
-    "num_envs": 32,
-    "gradient_steps": 64,
+    "num_envs": 64,
+    "unroll": 16,
+    "gradient_steps": 16,
     "batch_size": 256,
-    "buffer_size": 500_000,
+    "buffer_size": 300_000,
     "n_step": 3,
-    "target_rate": 0.01,
-    "initial_temperature": 0.1,
-    "target_entropy": -0.3,
+    "target_rate": 0.1,
+    "initial_temperature": 0.02,
+    "target_entropy": -0.5,
     "max_grad_norm": 10.0,
+    "hidden": (64, 64),
+    "learning_rate": 3e-3,
+    "critics": 1,
+    "actor_delay": 2,
+    "warmup_steps": 10_000,
+    "noise_repeat": 16,
+    "normalize_actor": True,
+    "n_step_entropy": True,
 }
-_LARGE = {"batch_size": 512, "buffer_size": 1_000_000, "hidden": (256, 256)}
+_LARGE = {
+    "batch_size": 512,
+    "buffer_size": 1_000_000,
+    "hidden": (256, 256),
+    "learning_rate": 1e-3,
+    "soap": False,
+}
 _MOST_ENVS = 128
 
 
-class SquashedPolicy(Struct):
-    """`policy(obs, key) -> action`: tanh of a Gaussian whose spread depends on the state."""
-
-    head: NormalizedNetwork
-    deterministic: bool = struct.field(pytree_node=False, default=True)
-
-    def __call__(self, obs: Arrays, key: jax.Array | None = None) -> jax.Array:
-        if self.deterministic:
-            return jnp.tanh(self._gaussian(obs)[0])
-        return self.sample(obs, key)[0]
-
-    def sample(self, obs: Arrays, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-        """An action, and the logarithm of its density."""
-        mean, log_std = self._gaussian(obs)
-        draw = noise(key, mean)
-        raw = mean + jnp.exp(log_std) * draw
-        log_slope = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))  # of tanh, stably
-        log_prob = jax.scipy.stats.norm.logpdf(draw) - log_std - log_slope
-        return jnp.tanh(raw), log_prob.sum(axis=-1)
-
-    def _gaussian(self, obs: Arrays) -> tuple[jax.Array, jax.Array]:
-        mean, spread = jnp.split(self.head(obs), 2, axis=-1)
-        low, high = _LOG_STD_RANGE
-        # The offset makes an untrained policy's actions about uniform.
-        return mean, low + (high - low) * jax.nn.sigmoid(spread + 0.8)
-
-
-class TwinCritic(Struct):
-    """`critic(obs, action) -> values` (2, ...): two independent estimates."""
-
-    heads: tuple[NormalizedNetwork, ...]
-
-    def __call__(self, obs: Arrays, action: jax.Array) -> jax.Array:
-        return jnp.stack([head(obs, action)[..., 0] for head in self.heads])
-
-
 class _OptState(Struct):
-    target: TwinCritic
+    target: QCritic
     log_temperature: jax.Array
     optimizers: dict[str, Any]
 
@@ -99,6 +79,12 @@ class SAC(Algorithm):
         target_rate: how far the target critic moves to the critic at each gradient step.
         initial_temperature: the first weight of the entropy, which is then learned.
         target_entropy: the entropy to which that weight steers, in nats per action dimension.
+        critics: how many independent critics there are. The least of their values counts.
+        actor_delay: the critic's gradient steps for each of the actor's.
+        warmup_steps: env steps before the first gradient step that is kept.
+        noise_repeat: the most steps for which one draw of the actions' noise is kept.
+        normalize_actor: whether the actor normalises each layer, as the critic does.
+        n_step_entropy: whether a target counts the entropy of all its steps, or only of the last.
         critic: a Flax module, as `actor`. The action joins its features, and `hidden` follows.
         discount, critic_obs: as for `PPO`.
     """
@@ -111,15 +97,26 @@ class SAC(Algorithm):
     target_rate: float | None = None
     initial_temperature: float | None = None
     target_entropy: float | None = None
+    critics: int | None = None
+    actor_delay: int | None = None
+    warmup_steps: int | None = None
+    noise_repeat: int | None = None
+    normalize_actor: bool | None = None
+    n_step_entropy: bool | None = None
     critic: nn.Module | None = None
     critic_obs: Entries | None = None
 
     preset_name: ClassVar = "sac"
-    network_settings: ClassVar = (*Algorithm.network_settings, "critic", "critic_obs")
+    network_settings: ClassVar = (
+        *Algorithm.network_settings,
+        *("critic", "critic_obs", "critics", "normalize_actor"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_counts(self, "gradient_steps", "batch_size", "buffer_size", "n_step")
+        check_counts(self, "critics", "actor_delay", "noise_repeat")
+        check_count("warmup_steps", self.warmup_steps or 0, least=0)
         check_floats(self, "discount", "target_rate", least=0, most=1)
         check_floats(self, "initial_temperature")
         check_floats(self, "target_entropy", least=-math.inf)
@@ -144,8 +141,20 @@ class SAC(Algorithm):
         buffer_size = max(sizes["buffer_size"], steps)
         return grown | {"gradient_steps": math.ceil(ratio * steps), "buffer_size": buffer_size}
 
+    def defaults(self, env: Env, given: Mapping[str, Any]) -> Preset:
+        settings = super().defaults(env, given)
+        steps = self.gradient_steps or settings["gradient_steps"]
+        settings["actor_delay"] = math.gcd(settings["actor_delay"], steps)
+        total = given.get("total_steps", settings["total_steps"])
+        return settings | {"warmup_steps": min(settings["warmup_steps"], total // 20)}
+
     def check(self: Any, env: Env) -> None:
         super().check(env)
+        if self.gradient_steps % self.actor_delay:
+            raise ValueError(
+                f"actor_delay ({self.actor_delay}) must divide gradient_steps "
+                f"({self.gradient_steps}). Change one of the two."
+            )
         if self.buffer_size < self.steps_per_update:
             raise ValueError(
                 f"buffer_size ({self.buffer_size}) must be at least num_envs * unroll "
@@ -172,13 +181,13 @@ class SAC(Algorithm):
         return jax.tree_util.Partial(_value_of_own_action, agent)
 
     def create_agent(self: Any, env: Env, key: jax.Array) -> Agent:
-        actor_key, *critic_keys = jax.random.split(key, 3)
+        actor_key, *critic_keys = jax.random.split(key, 1 + self.critics)
         of_actor = of_critic = None
         if self.symmetry:
             of_actor, of_critic = (Symmetry.of(env, x) for x in (self.actor_obs, self.critic_obs))
             of_actor = of_actor.with_outputs(of_actor.action, of_actor.action.unsigned())
         hidden = hidden_after(self, self.actor)
-        actor = Network(hidden, 2 * env.action_size, output_gain=0.01, encoder=self.actor)
+        actor = Network(hidden, 2 * env.action_size, 0.01, self.normalize_actor, encoder=self.actor)
         head = NormalizedNetwork.create(actor, self.actor_obs, env, actor_key, symmetry=of_actor)
         critic = Network(self.hidden, 1, layer_norm=True, encoder=self.critic)
         heads = tuple(
@@ -187,7 +196,7 @@ class SAC(Algorithm):
             )
             for key in critic_keys
         )
-        return Agent(SquashedPolicy(head), TwinCritic(heads))
+        return Agent(SquashedPolicy(head), QCritic(heads))
 
     def init(self: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
         learner = super().init(env, agent, key)
@@ -205,48 +214,59 @@ class SAC(Algorithm):
     def update(
         self: Any, env: Env, learner: Learner, step: jax.Array
     ) -> tuple[Learner, Rollout, Losses]:
-        key, rollout_key, sample_key, noise_key = jax.random.split(learner.key, 4)
+        key, rollout_key, noise_key, learn_key = jax.random.split(learner.key, 4)
         agent, envs = learner.agent, learner.experience["envs"]
-        envs, rollout = collect(autoreset(env), agent.policy, envs, rollout_key, self.unroll)
+        shape = self.unroll, self.num_envs, env.action_size
+        noise = repeated_noise(noise_key, shape, self.noise_repeat)
+        envs, rollout = collect(
+            autoreset(env), agent.policy, envs, rollout_key, self.unroll, noise=noise
+        )
 
         steps = rollout.steps
         obs, final_obs = self._read(steps.obs), self._read(steps.final_obs)
         replay = learner.experience["replay"].add(
             Step(obs, steps.action, steps.reward, final_obs, steps.terminated, steps.done)
         )
-        shape = self.gradient_steps, collectives.share(self.batch_size, "batch_size")
-        sample_key, noise_key = collectives.own_key(sample_key), collectives.own_key(noise_key)
-        batches = replay.sample(sample_key, shape, self.n_step, self.discount)
         agent, target = update_normalizers((agent, learner.opt_state.target), steps.obs)
-        (agent, opt_state), losses = jax.lax.scan(
-            lambda carry, inputs: self.learn(step, *carry, *inputs),
-            (agent, learner.opt_state.replace(target=target)),
-            (batches, jax.random.split(noise_key, self.gradient_steps)),
-        )
+        carry = agent, learner.opt_state.replace(target=target)
+
+        learned, losses = self._learn(step, carry, replay, collectives.own_key(learn_key))
+        agent, opt_state = select(step >= self.warmup_steps, learned, carry)
         return Learner(agent, opt_state, {"envs": envs, "replay": replay}, key), rollout, losses
 
-    def learn(
+    def critic_step(
         self: Any, step: jax.Array, agent: Agent, state: _OptState, batch: Sample, key: jax.Array
     ) -> tuple[tuple[Agent, _OptState], Losses]:
-        """One gradient step of critic, actor and temperature."""
-        next_key, now_key = jax.random.split(key)
-        temperature, optimizers = jnp.exp(state.log_temperature), dict(state.optimizers)
-        action, log_prob = agent.policy.sample(batch.final_obs, next_key)
-        soft_value = state.target(batch.final_obs, action).min(axis=0) - temperature * log_prob
-        targets = batch.reward + batch.bootstrap * soft_value
+        """One gradient step of the critic, which its target follows."""
+        action, log_prob = agent.policy.sample(batch.final_obs, key)
+        bonus = -jnp.exp(state.log_temperature) * log_prob
+        value = state.target(batch.final_obs, action).min(axis=0)
+        targets = batch.reward + batch.bootstrap * (value + bonus)
+        if self.n_step_entropy:  # which the last step's stands for
+            targets += batch.between * bonus
 
-        def value_loss(critic: TwinCritic) -> jax.Array:
+        def value_loss(critic: QCritic) -> jax.Array:
             return optax.l2_loss(critic(batch.obs, batch.action) - targets).mean()
 
+        loss, grads = jax.value_and_grad(value_loss)(agent.critic)
+        critic, own = self.apply_gradients(
+            agent.critic, grads, state.optimizers["critic"], step, loss
+        )
+        target = optax.incremental_update(critic, state.target, self.target_rate)
+        state = state.replace(target=target, optimizers=state.optimizers | {"critic": own})
+        return (agent.replace(critic=critic), state), {"value_loss": loss}
+
+    def actor_step(
+        self: Any, step: jax.Array, agent: Agent, state: _OptState, obs: Arrays, key: jax.Array
+    ) -> tuple[tuple[Agent, _OptState], Losses]:
+        """One gradient step of the actor and the temperature."""
+        temperature, optimizers = jnp.exp(state.log_temperature), dict(state.optimizers)
+
         def policy_loss(policy: SquashedPolicy) -> tuple[jax.Array, jax.Array]:
-            action, log_prob = policy.sample(batch.obs, now_key)
-            value = agent.critic(batch.obs, action).min(axis=0)
+            action, log_prob = policy.sample(obs, key)
+            value = agent.critic(obs, action).min(axis=0)
             return (temperature * log_prob - value).mean(), -log_prob.mean() / action.shape[-1]
 
-        critic_loss, grads = jax.value_and_grad(value_loss)(agent.critic)
-        critic, optimizers["critic"] = self.apply_gradients(
-            agent.critic, grads, optimizers["critic"], step, critic_loss
-        )
         (loss, entropy), grads = jax.value_and_grad(policy_loss, has_aux=True)(agent.policy)
         policy, optimizers["policy"] = self.apply_gradients(
             agent.policy, grads, optimizers["policy"], step, loss
@@ -254,10 +274,32 @@ class SAC(Algorithm):
         log_temperature, optimizers["temperature"] = self._for_temperature.apply_gradients(
             state.log_temperature, entropy - self.target_entropy, optimizers["temperature"], step
         )
-        target = optax.incremental_update(critic, state.target, self.target_rate)
-        losses = {"value_loss": critic_loss, "policy_loss": loss, "entropy": entropy}
-        state = _OptState(target, log_temperature, optimizers)
-        return (Agent(policy, critic), state), losses | {"temperature": temperature}
+        losses = {"policy_loss": loss, "entropy": entropy, "temperature": temperature}
+        state = _OptState(state.target, log_temperature, optimizers)
+        return (agent.replace(policy=policy), state), losses
+
+    def _learn(
+        self: Any, step: jax.Array, carry: Any, replay: Replay, key: jax.Array
+    ) -> tuple[Any, Losses]:
+        def learn(carry: Any, inputs: Any) -> tuple[Any, Losses]:
+            batches, keys = inputs
+            carry, of_critic = jax.lax.scan(
+                lambda carry, x: self.critic_step(step, *carry, *x), carry, (batches, keys[1:])
+            )
+            obs = jax.tree.map(lambda x: x[-1], batches.obs)
+            carry, of_actor = self.actor_step(step, *carry, obs, keys[0])
+            return carry, of_critic | of_actor
+
+        (sample_key, noise_key), delay = jax.random.split(key), self.actor_delay
+        shape = (
+            self.gradient_steps // delay,
+            delay,
+            collectives.share(self.batch_size, "batch_size"),
+        )
+        batches = replay.sample(sample_key, shape, self.n_step, self.discount)
+        return jax.lax.scan(
+            learn, carry, (batches, jax.random.split(noise_key, (shape[0], delay + 1)))
+        )
 
     @property
     def _for_temperature(self) -> Algorithm:

@@ -1,5 +1,6 @@
 """The clipped surrogate loss that PPO and GRPO share."""
 
+import math
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jaxenv.algorithms.base import Losses
 from jaxenv.core.state import Arrays
 
 _OUT_OF_BOUNDS_WEIGHT = 0.01  # the env clips actions, so nothing else pulls a far mean back
+_WIDEST_STD = 1.5  # that earns a bonus; without rewards it would grow for ever
 
 
 class Minibatch(Struct):
@@ -31,7 +33,8 @@ def clipped_loss(
     clipped = jnp.clip(ratio, 1 - algorithm.clip, 1 + algorithm.clip)
     loss = -jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
     out_of_bounds = jnp.sum(jax.nn.relu(jnp.abs(mean) - 1) ** 2, axis=-1).mean()
-    bonus = algorithm.entropy_bonus * policy.entropy()
+    excess = jax.nn.relu(policy.log_std - math.log(_WIDEST_STD)).sum()
+    bonus = algorithm.entropy_bonus * (policy.entropy() - excess)
     return loss + _OUT_OF_BOUNDS_WEIGHT * out_of_bounds - bonus, {
         "policy_loss": loss,
         "kl": (ratio - 1 - log_ratio).mean(),

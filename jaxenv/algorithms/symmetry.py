@@ -47,6 +47,15 @@ class Symmetry:
         return dataclasses.replace(self, output=Mirror.concatenate(outputs))
 
 
+def is_symmetric(env: Env, entries: str | tuple[str, ...]) -> bool:
+    """A user's robot, camera or extra observation may take a task's symmetry away."""
+    try:
+        Symmetry.of(env, entries)
+    except ValueError:
+        return False
+    return True
+
+
 def _entry(
     env: Env, entry: str, parts: list[Part] | None, known: Mapping[str, Mirror]
 ) -> Callable[[jax.Array], jax.Array]:

@@ -63,6 +63,7 @@ class Joint:
         flexion: for a knee, how far it bends from home to lift its foot. Each foot has one.
         follows: an earlier joint, with which this one moves as one and shares a servo.
         pos: a point of its axis, in its link's frame.
+        swing: for an arm, how far it turns in walking for each metre that the first foot is ahead.
     """
 
     name: str
@@ -75,6 +76,7 @@ class Joint:
     slides: bool = False
     follows: str = ""
     pos: Vector = (0, 0, 0)
+    swing: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -186,3 +188,12 @@ class Robot(Mechanism):
     @property
     def mobility(self) -> np.ndarray:
         return np.array([joint.mobility for joint in self.joints])
+
+    @property
+    def upper_body(self) -> list[Joint]:
+        """The joints that move no foot."""
+        legs = {x.name for x in self.links if any(s.name in self.soles for s in x.shapes)}
+        for link in reversed(self.links):
+            legs |= {link.parent} if link.name in legs else set()
+        above = {x.joint.name for x in self.links if x.joint and x.name not in legs}
+        return [joint for joint in self.joints if joint.name in above]

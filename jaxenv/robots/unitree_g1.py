@@ -18,6 +18,7 @@ from jaxenv.robots.description import (
 )
 
 _KNEE_FLEXION = 0.6
+_ARM_SWING = 1.0  # rad/m; the left arm goes back as the left foot goes forward
 _VISOR = (0.2, 0.6, 0.95, 1)
 _SOLE = {"inner_heel": (-0.05, -0.025), "outer_heel": (-0.05, 0.025)}
 _SOLE |= {"inner_toe": (0.12, -0.03), "outer_toe": (0.12, 0.03)}
@@ -168,6 +169,7 @@ def _chain(hinges: dict[str, _Hinge], parent: str, side: str = "") -> list[Link]
         ]
         flexion = _KNEE_FLEXION if part == "knee" else 0
         joint = Joint(f"{side}{part}_joint", hinge.axis, (low, high), hinge.motor, flexion=flexion)
+        joint = replace(joint, swing=y * _ARM_SWING if part == "shoulder_pitch" else 0)
         links.append(
             Link(
                 "torso_link" if part == "waist_pitch" else f"{side}{part}_link",

@@ -114,19 +114,24 @@ def start_actors(
 
 
 def act(
-    env: Env, policy: Policy, actors: Actors, blank_memory: Any
+    env: Env, policy: Policy, actors: Actors, blank_memory: Any, **per_env: jax.Array
 ) -> tuple[Actors, jax.Array, Arrays]:
-    """One step of every env, with the policy's actions (envs, action_size) and extras."""
+    """One step of every env, with the policy's actions (envs, action_size) and extras.
 
-    def act_one(actor: Actors) -> tuple[Actors, jax.Array, Arrays]:
+    The policy gets each env's row of `per_env` as keyword arguments.
+    """
+
+    def act_one(actor: Actors, row: dict[str, jax.Array]) -> tuple[Actors, jax.Array, Arrays]:
         key, policy_key = jax.random.split(actor.key)
         seen = actor.state if sees_state(policy) else actor.state.obs
-        action, memory, extras = call(policy, seen, policy_key, actor.memory)
+        action, memory, extras = call(
+            functools.partial(policy, **row), seen, policy_key, actor.memory
+        )
         state = env.step(actor.state, action)
         memory = select(state.done, conform("memory", blank_memory, like=memory), memory)
         return Actors(state, memory, key), action, extras
 
-    return jax.vmap(act_one)(actors)
+    return jax.vmap(act_one)(actors, per_env)
 
 
 class Program:

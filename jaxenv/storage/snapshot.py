@@ -16,6 +16,7 @@ from jaxenv.core.env import Env, check_env, layers_of, task_name
 from jaxenv.core.state import State
 from jaxenv.physics.scene import MODEL_PARAMS
 from jaxenv.storage import archive
+from jaxenv.storage.definitions import earlier_options
 from jaxenv.storage.facts import in_words, model_differences, model_facts
 from jaxenv.storage.offload import Offloaded
 
@@ -87,7 +88,10 @@ def load_state(file: PathLike | IO[bytes], env: Env, *, other_model: bool = Fals
         _check_model(arrays["model"], env, label)
     if arrays["reward"].dtype == np.float64 and not jax.enable_x64.value:
         raise ValueError(f"{label} is in 64-bit, and would lose digits: turn on jax_enable_x64.")
-    return _state_from(arrays, env, f"{label} does not fit this env")
+    label = f"{label} does not fit this env"
+    if earlier := earlier_options(task_name(env)):
+        label += f" (if an earlier jaxenv saved it, make the env with {earlier})"
+    return _state_from(arrays, env, label)
 
 
 def _check_model(stored: np.ndarray, env: Env, label: str) -> None:

@@ -5,7 +5,6 @@ Each gets its name in one step when it is complete, so a kill at any moment leav
 
 import json
 import math
-import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -19,9 +18,10 @@ from jaxenv._util.checks import check_name
 from jaxenv._util.files import SCRATCH_PREFIX, flush, write_file
 from jaxenv.algorithms.agents import Agent, Learner
 from jaxenv.storage import archive
+from jaxenv.training.upgrades import upgraded_learner
 
 FORMAT_VERSION = 1
-LEARNER_VERSION = 3
+LEARNER_VERSION = 4
 
 _FOLDER, _ARRAYS = "checkpoints", "arrays.npz"
 _LEARNER_PREFIX = "resume_"
@@ -122,8 +122,7 @@ def load_learner(run: Path, like: Learner, model: mujoco.MjModel) -> Learner:
         raise
     except Exception as error:  # orbax has no one kind of error for a damaged folder
         raise ValueError(damaged) from error
-    if version < 3:
-        arrays = {_name_in_version_3(name): x for name, x in arrays.items()}
+    arrays = upgraded_learner(arrays, version)
     shapes = archive.by_name(like).items()  # arrays of no size are left out
     arrays |= {name: np.zeros(x.shape, x.dtype) for name, x in shapes if not x.size}
     arrays = archive.with_all_gains(arrays, like, model)
@@ -133,12 +132,6 @@ def load_learner(run: Path, like: Learner, model: mujoco.MjModel) -> Learner:
 def _saved_learners(run: Path) -> dict[int, Path]:
     paths = (run / _FOLDER).glob(_LEARNER_PREFIX + "[0-9]" * 12)
     return {int(path.name.removeprefix(_LEARNER_PREFIX)): path for path in paths}
-
-
-def _name_in_version_3(name: str) -> str:
-    """Earlier ones call `opt_state` "trainer", and hold Adam's state outside of any chain."""
-    adam = r"^(trainer/(?:optimizers/)?\w+)/(count|mu|nu)\b"
-    return re.sub("^trainer/", "opt_state/", re.sub(adam, r"\1/1/\2", name))
 
 
 def _read_orbax(path: Path) -> Any:

@@ -76,6 +76,11 @@ def make_env(config: Mapping[str, Any], engine: str | None, task: Task | None = 
     return env
 
 
+def holding(env: Env, action_repeat: int | None) -> Env:
+    """With an algorithm's `action_repeat`, unless it holds its actions already."""
+    return env if layers_of(env).repeats > 1 else repeat_action(env, action_repeat or 1)
+
+
 def env_of_run(
     config: Mapping[str, Any], env: Env | None, task: Task | None, engine: str | None
 ) -> Env:
@@ -90,6 +95,7 @@ def env_of_run(
             env = env.replace(warp_contacts=task.warp_contacts)
     elif engine is not None:
         env = env.replace(engine=engine)
+    env = holding(env, config["algorithm"].get("action_repeat"))
     mine = describe(env)
     found, trained = ((x["observations"], x["action_size"]) for x in (mine, config))
     if found != trained:

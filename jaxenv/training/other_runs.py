@@ -36,9 +36,13 @@ class StartingAgent:
     arrays: Mapping[str, Any]
     unsaved: Run | None = None
 
-    def fitted(self, algorithm: Algorithm) -> Algorithm:
-        """With the agent's networks, unless it has its own."""
-        names = [name for name in algorithm.network_settings if getattr(algorithm, name) is None]
+    def fitted(self, algorithm: Algorithm, env: Env) -> Algorithm:
+        """With the agent's networks and action repeat, unless it or `env` has its own."""
+        handed_on = (
+            *algorithm.network_settings,
+            *["action_repeat"] * (layers_of(env).repeats == 1),
+        )
+        names = [name for name in handed_on if getattr(algorithm, name) is None]
         changes: dict[str, Any] = {name: self.settings.get(name) for name in names}
         for name, value in changes.items():
             if algorithm_config.is_code(value):

@@ -24,6 +24,7 @@ from jaxenv.physics.poses import Placement
 from jaxenv.recording.record import refuse_oversize
 from jaxenv.render.video_writer import Clip, VideoWriter
 from jaxenv.training import update
+from jaxenv.training.env_config import holding
 from jaxenv.training.memory import check_samples_fit
 from jaxenv.training.schedules import Schedules
 from jaxenv.training.seeds import seed_folder
@@ -74,9 +75,10 @@ class Plan:
         for name in algorithm.initial_settings if start_from else ():
             if getattr(algorithm, name, None) != getattr(type(algorithm), name, None):
                 raise ValueError(f"An agent from start_from keeps its own: leave out {name}.")
-        self.env, self.schedules = env, Schedules(env, schedules)
         total_steps = None if total_steps is None else check_count("total_steps", total_steps)
         self.algorithm, total_steps = algorithm.resolve(env, total_steps)
+        env = holding(env, self.algorithm.action_repeat)
+        self.env, self.schedules = env, Schedules(env, schedules)
         self.algorithm.check(env)
         self.settings = Settings(total_steps=total_steps, start_from=start_from, **settings)
         self.learn_key, self.eval_key = jax.random.split(seed_key(self.settings.seed))

@@ -18,9 +18,10 @@ from jaxenv.training import algorithm_config, env_config
 from jaxenv.training.config_file import read_stored_table, read_table
 from jaxenv.training.plan import Plan, Settings
 from jaxenv.training.seeds import seed_folders
+from jaxenv.training.upgrades import upgraded_config
 from jaxenv.training.videos import videos_from_table, videos_table
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "config.json"
 
 # The keys beyond those of `Settings`. A saved config has them all.
@@ -113,7 +114,7 @@ def checked(path: Path | str, table: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(
                 f"In {path}, {key} must be {_KIND_NAMES[kinds[key]]}, not {shown(config[key])}."
             )
-    return config
+    return upgraded_config(config)
 
 
 def train_arguments(config: Mapping[str, Any]) -> dict[str, Any]:

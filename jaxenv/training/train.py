@@ -48,8 +48,9 @@ def train(
 ) -> Any:
     """Trains an agent, fills a run folder, and returns the run with its latest agent.
 
-    All steps are env steps, summed over all envs. What has a cadence also happens at the run's
-    end. Ctrl-C or SIGTERM saves a checkpoint before it stops the run, for `resume` to go on from.
+    All steps are steps of `run.env`, which holds each action for the algorithm's `action_repeat`,
+    summed over all envs. What has a cadence also happens at the run's end. Ctrl-C or SIGTERM saves
+    a checkpoint before it stops the run, for `resume` to go on from.
 
     Args:
         env: the env to learn; with or without `autoreset`.
@@ -84,7 +85,7 @@ def train(
     start = None if start_from is None else other_runs.open_start(start_from)
     plan = Plan(
         env,
-        other_runs.opened(start.fitted(algorithm) if start else algorithm, env),
+        other_runs.opened(start.fitted(algorithm, env) if start else algorithm, env),
         total_steps=total_steps,
         seed=chosen[0],
         eval_every_steps=eval_every_steps,
@@ -118,7 +119,7 @@ def train(
                 told = with_seed(callback, plan.settings.seed) if folder != top else callback
                 agent = learn(plan, folder, first_learner(plan, parts), 0, told, progress, top)
             config = describe(plan)
-            runs.append(run_of(folder, env, plan.algorithm, agent, plan.last_step, config))
+            runs.append(run_of(folder, plan.env, plan.algorithm, agent, plan.last_step, config))
             if folder != top:
                 on_first(lambda: plot_curves([run.folder for run in runs], top))
     return runs[0] if seeds is None else runs

@@ -8,38 +8,61 @@ from typing import Any
 Preset = dict[str, Any]
 
 _SMALL: Preset = {"hidden": (64, 64), "learning_rate": 3e-3}
-_PPO_SMALL = _SMALL | {"num_envs": 128, "unroll": 64}
-_SWING_UP = _PPO_SMALL | {
-    "discount": 0.995,
-    "gae_lambda": 0.97,
+_PPO: Preset = {
+    "action_repeat": 2,
+    "hidden": (64, 64),
+    "unroll": 16,
+    "epochs": 2,
+    "minibatches": 4,
+    "learning_rate": 5e-3,
+    "discount": 0.98,
+    "gae_lambda": 0.9,
     "entropy_bonus": 0.005,
     "initial_std": 0.8,
+}
+_RUNNING = _PPO | {"discount": 0.97, "gae_lambda": 0.8, "entropy_bonus": 0.003}
+_SWING_UP = _PPO | {
+    "action_repeat": 4,
+    "unroll": 32,
+    "minibatches": 8,
+    "learning_rate": 1e-2,
+    "discount": 0.99,
+    "entropy_bonus": 0.02,
 }
 
 PRESETS: dict[str, dict[str, Preset]] = {
     "ppo": {
-        "acrobot-*": _SWING_UP | {"total_steps": 12_000_000},
-        "ball-in-cup-*": _PPO_SMALL | {"total_steps": 6_000_000},
-        "cartpole-balance*": _PPO_SMALL | {"total_steps": 1_000_000},
-        "cartpole-classic": _PPO_SMALL | {"total_steps": 500_000},
+        "acrobot-*": _SWING_UP | {"total_steps": 60_000_000, "entropy_bonus": 0.03},
+        "acrobot-swingup-sparse": {"total_steps": 20_000_000},
+        "ball-in-cup-*": _PPO | {"total_steps": 4_000_000},
+        "cartpole-balance*": _PPO | {"total_steps": 1_000_000},
+        "cartpole-classic": _PPO | {"total_steps": 500_000, "action_repeat": 1, "discount": 0.99},
         "cartpole-swingup*": _SWING_UP | {"total_steps": 2_000_000},
-        # Once the pole is up, late steps only let the cart drift from the middle.
-        "cartpole-swingup": {"discount": 0.998, "decay_steps": 1_200_000},
-        "cartpole-swingup-sparse": {"total_steps": 12_000_000, "initial_std": 1.2},
-        "cheetah-*": {"total_steps": 8_000_000},
-        "finger-*": _PPO_SMALL | {"total_steps": 10_000_000},
-        "fish-*": {"total_steps": 5_000_000},
-        "hopper-*": {"total_steps": 8_000_000},
-        "humanoid-*": {"total_steps": 3_000_000, "discount": 0.98},
-        "manipulator-*": {"total_steps": 3_000_000},
-        "pendulum-*": _SWING_UP | {"total_steps": 16_000_000},
-        "point-mass-*": _PPO_SMALL | {"total_steps": 10_000_000},
-        "quadruped-*": {"total_steps": 3_000_000, "discount": 0.98},
-        "reacher-*": _PPO_SMALL | {"total_steps": 16_000_000, "discount": 0.98},
-        "swimmer-*": {"total_steps": 3_000_000},
-        "walker-*": {"total_steps": 4_000_000, "discount": 0.98},
-        "walker-stand": {"total_steps": 3_000_000},
-        "walker-run": {"total_steps": 8_000_000},
+        "cartpole-swingup-sparse": {"total_steps": 4_000_000},
+        "cheetah-*": _PPO | {"total_steps": 12_000_000, "entropy_bonus": 0.01},
+        "finger-*": _PPO | {"total_steps": 10_000_000, "entropy_bonus": 0.01},
+        "finger-spin": {"total_steps": 4_000_000, "entropy_bonus": 0.05, "initial_std": 1.0},
+        "fish-*": _PPO | {"total_steps": 5_000_000},
+        "hopper-*": _PPO | {"total_steps": 15_000_000, "entropy_bonus": 0.015},
+        "hopper-stand": {"total_steps": 6_000_000},
+        "humanoid-*": _PPO
+        | {
+            "total_steps": 6_000_000,
+            "hidden": (128, 128),
+            "learning_rate": 3e-3,
+            "gae_lambda": 0.85,
+            "entropy_bonus": 0.002,
+            "initial_std": 0.6,
+            "reward_power": 0.1,  # on the floor the reward is about 1e-12
+        },
+        "manipulator-*": _PPO | {"total_steps": 1_500_000},
+        "pendulum-*": _SWING_UP | {"total_steps": 2_000_000, "action_repeat": 2},
+        "point-mass-*": _PPO | {"total_steps": 4_000_000, "entropy_bonus": 0.02},
+        "quadruped-*": _RUNNING | {"total_steps": 3_000_000},
+        "reacher-*": _PPO | {"total_steps": 8_000_000, "entropy_bonus": 0.04, "discount": 0.96},
+        "swimmer-*": _PPO | {"total_steps": 6_000_000},
+        "walker-*": _RUNNING | {"total_steps": 2_000_000},
+        "walker-run": {"total_steps": 6_000_000, "entropy_bonus": 0.008},
     },
     "grpo": {
         "cartpole-balance": _SMALL
@@ -47,15 +70,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "cartpole-classic": _SMALL | {"total_steps": 1_500_000, "discount": 0.998},
     },
     "sac": {
-        "ball-in-cup-*": {"total_steps": 500_000},
-        "finger-*": {"discount": 0.98},
-        "fish-*": {"total_steps": 700_000},
-        "humanoid-*": {"total_steps": 450_000, "discount": 0.98},
-        "manipulator-*": {"total_steps": 500_000},
-        "quadruped-*": {"total_steps": 600_000, "discount": 0.98},
-        "swimmer-*": {"total_steps": 600_000},
-        "swimmer-swimmer15": {"total_steps": 400_000},
-        "walker-*": {"total_steps": 600_000, "decay_steps": 800_000, "discount": 0.98},
-        "walker-walk": {"total_steps": 1_000_000, "decay_steps": 1_400_000, "gradient_steps": 128},
+        f"{domain}-*": {"action_repeat": 2, "discount": 0.98}
+        for domain in ("cheetah", "finger", "fish", "hopper", "humanoid", "quadruped", "walker")
     },
 }

@@ -21,6 +21,8 @@ _WALKERS: dict[str, dict[str, Any]] = {
         "gait_frequency": 1.4,
         "swing_share": 0.42,
         "swing_height": 0.08,
+        "arm_swing": 1.0,
+        "recovery_speed": 0.25,
         "fall_tilt": 0.8,
         "fall_height": 0.65,
         "push_speed": (0.1, 0.4),
@@ -44,7 +46,13 @@ _G1_LINKS = tuple(f"{side}_{part}_link" for side in ("left", "right") for part i
 
 LEGGED: dict[str, Task] = {
     "anymal-navigate": Navigate(**_WALKERS["anymal"]),
-    "g1-track": Track(robot=G1, links=("pelvis", "torso_link", *_G1_LINKS)),
+    "g1-track": Track(
+        robot=G1,
+        links=("pelvis", "torso_link", *_G1_LINKS),
+        odometry=True,
+        lost_distance=0.3,
+        lost_lift=0.5,
+    ),
     "go1-stairs": Joystick(
         **_WALKERS["go1"],
         terrain="stairs",

@@ -25,10 +25,11 @@ from jaxenv.sim2real.buffers import Range
 from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.locomotion import legged
 from jaxenv.tasks.locomotion.failures import Failures
+from jaxenv.tasks.locomotion.lifts import Lifts
 from jaxenv.tasks.locomotion.motion.clip import Frames, MotionClip, frames_of
 from jaxenv.tasks.locomotion.motion.files import read_clip
 from jaxenv.tasks.locomotion.motion.routine import routine
-from jaxenv.tasks.robot_task import Parts, RobotTask
+from jaxenv.tasks.robot_task import Parts, RobotTask, squared
 
 _WEIGHTS = {
     "base_position": 0.5,
@@ -46,6 +47,7 @@ _WIDTHS = {
     "link_positions": 0.15,
     "link_rotations": 0.4,
     "link_velocities": 0.7,
+    "foot_lifts": 0.025,
 }
 
 
@@ -61,6 +63,10 @@ class Track(RobotTask):
             starts at 0 unless this is set.
         lost_height: the error in any link's height that ends the episode, in m.
         lost_tilt: the error in the base's tilt that ends it, in rad.
+        lost_distance: the error in the base's position that ends it, in m.
+        lost_lift: it ends when the clip lifts a foot, and the robot's is under this share as high.
+            With it, a reward term compares the feet's lifts.
+        odometry: whether the policy sees the base's velocity, and where the clip's base is.
     """
 
     robot: Robot
@@ -80,6 +86,9 @@ class Track(RobotTask):
     start_time: float | None = None
     lost_height: float = 0.25
     lost_tilt: float = 0.8
+    lost_distance: float | None = None
+    lost_lift: float | None = None
+    odometry: bool = False
 
     class Buffers(legged.Buffers):
         frame: jax.Array  # () the clip's frame that the robot should now be in
@@ -90,7 +99,8 @@ class Track(RobotTask):
         legged.prepare(self)
         super().__post_init__()
         legged.check(self)
-        check_within(self, 0, np.inf, "lost_height")
+        check_within(self, 0, np.inf, "lost_height", "lost_distance")
+        check_within(self, 0, 1, "lost_lift")
         check_within(self, 0, np.pi, "lost_tilt")
 
     @property
@@ -120,11 +130,20 @@ class Track(RobotTask):
     def readings(self) -> dict[str, Reading]:
         if self.links[:1] != (self.robot.base,):
             raise ValueError(f"links must begin with the robot's base, {self.robot.base!r}.")
-        return legged.readings(self.robot) | {
-            "link_position": Reading("framepos", body=self.links),
-            "link_quat": Reading("framequat", body=self.links),
-            "link_velocity": Reading("framelinvel", body=self.links),
-        }
+        soles = (
+            {}
+            if self.lost_lift is None
+            else {"foot_position": Reading("framepos", geom=self.robot.soles)}
+        )
+        return (
+            legged.readings(self.robot)
+            | soles
+            | {
+                "link_position": Reading("framepos", body=self.links),
+                "link_quat": Reading("framequat", body=self.links),
+                "link_velocity": Reading("framelinvel", body=self.links),
+            }
+        )
 
     def first_persistent(self, key: jax.Array) -> Failures:
         return Failures.none(self._last_frame)
@@ -160,7 +179,7 @@ class Track(RobotTask):
         return buffers.replace(**legged.next_buffers(self, before, key))
 
     def terminated(self, now: View) -> jax.Array:
-        """At the clip's end, or on losing it: a link's height or the base's tilt is too far off."""
+        """At the clip's end, or on losing it by one of the `lost_` limits."""
         return self._is_lost(now) | (now.buffers.frame >= self._last_frame)
 
     def reward_terms(self, before: View, now: View) -> Values:
@@ -182,14 +201,20 @@ class Track(RobotTask):
     def observation_parts(self, now: View) -> Parts:
         """Proprioception, and the frame to reach by the next step."""
         target, quat = self._target(now.buffers.frame + 1), now["link_quat"][0]
-        return legged.proprioception(self.robot, now) | {
+        back = quaternions.conjugate(quat)
+        odometry = {
+            "linear_velocity": now["linear_velocity"],
+            "clip_position": quaternions.rotate(target.qpos[:3] - now["link_position"][0], back),
+        }
+        parts = legged.proprioception(self.robot, now) | {
             "last_action": now.buffers.last_action,
             "clip_angles": target.qpos[7:],
             "clip_joint_velocities": target.qvel[6:],
             "clip_rotation": quaternions.rotation_between(quat, target.qpos[3:7]),
-            "clip_velocity": quaternions.rotate(target.qvel[:3], quaternions.conjugate(quat)),
+            "clip_velocity": quaternions.rotate(target.qvel[:3], back),
             "clip_height": target.qpos[2:3],
         }
+        return parts | odometry if self.odometry else parts
 
     def perceived(self, now: View, parts: Parts) -> Parts:
         return parts | legged.delayed_proprioception(self.robot, now)
@@ -237,7 +262,8 @@ class Track(RobotTask):
         )
         turn, level = quaternions.quat_from_yaw(quaternions.yaw_of(shift)), np.array([1, 1, 0])
         moved = quaternions.rotate(target.link_position - level * base, turn) + level * positions[0]
-        return {
+        feet = {} if self.lost_lift is None else {"foot_lifts": self._lifts(now).error}
+        return feet | {
             "base_position": base - positions[0],
             "base_rotation": quaternions.rotation_between(quats[0], target.link_quat[0]),
             "link_positions": moved - positions,
@@ -251,9 +277,16 @@ class Track(RobotTask):
         target = self._target(now.buffers.frame)
         up = quaternions.rotate(jnp.array([0.0, 0, 1]), quaternions.conjugate(target.link_quat[0]))
         heights = jnp.abs(target.link_position[:, 2] - now["link_position"][:, 2])
-        return (heights.max() > self.lost_height) | (
-            jnp.sum(up * now["up"]) < jnp.cos(self.lost_tilt)
-        )
+        is_lost = heights.max() > self.lost_height
+        is_lost |= jnp.sum(up * now["up"]) < jnp.cos(self.lost_tilt)
+        if self.lost_distance is not None:
+            is_lost |= squared(target.qpos[:3] - now["link_position"][0]) > self.lost_distance**2
+        if self.lost_lift is not None:
+            is_lost |= self._lifts(now).fall_short(self.lost_lift)
+        return is_lost
+
+    def _lifts(self, now: View) -> Lifts:
+        return Lifts.of(self.model, self.robot, self.dt, now.buffers.frame, now["foot_position"])
 
 
 @functools.lru_cache(maxsize=16)

@@ -39,6 +39,7 @@ _WEIGHTS = {
     "bounce": -0.5,
     "wobble": -0.03,
     "pose": -0.1,
+    "upper_body": -1.0,
     "torque": -0.06,
     "action_rate": -0.01,
     "alive": 0.2,
@@ -68,6 +69,9 @@ class Walking(RobotTask):
         gait_frequency: gait cycles per second.
         swing_share: the share of a cycle that a foot should spend in the air.
         swing_height: how high a foot should lift, in m.
+        arm_swing: scales the joints' `swing`. With it, a term holds all joints above the legs.
+        recovery_speed: the base's speed, in m/s, from which a standing robot may step for free.
+            With it the policy sees the clock when standing too, to step in time.
         fall_tilt: the base's tilt that ends the episode, in rad.
         fall_height: the share of its standing height below which the base ends the episode.
     """
@@ -92,6 +96,8 @@ class Walking(RobotTask):
     gait_frequency: float = 2.0
     swing_share: float = 0.5
     swing_height: float = 0.07
+    arm_swing: float | None = None
+    recovery_speed: float | None = None
     fall_tilt: float = 1.0
     fall_height: float = 0.3
 
@@ -106,6 +112,8 @@ class Walking(RobotTask):
         super().__post_init__()
         legged.check(self)
         check_within(self, 0, np.inf, "tracking_width", "gait_frequency", "swing_height")
+        check_within(self, 0, np.inf, "recovery_speed")
+        check_within(self, -np.inf, np.inf, "arm_swing")
         check_within(self, 0, 1, "swing_share", "fall_height")
         check_within(self, 0, np.pi, "fall_tilt")
 
@@ -198,23 +206,37 @@ class Walking(RobotTask):
         landed = touching & (before.buffers.air_time > 0) & command.is_moving
         bends = now.joint_pos(self.robot.joint_names) - self.robot.home
         swing_time = self.swing_share / self.gait_frequency
-        return legged.effort_terms(self, before, now) | {
-            "track_velocity": jnp.exp(-squared(velocity_error / self.tracking_width)),
-            "track_yaw_rate": jnp.exp(-squared(yaw_rate_error / self.tracking_width)),
-            "gait": jnp.mean(touching == (lift == 0)),
-            "foot_height": jnp.mean(lift_error**2),
-            # A loaded foot does not rise, so only this tells a standing policy how to step.
-            "knees": jnp.mean((self._knee_flexion(now) - lift) ** 2),
-            # Only steps that are cut short cost anything, so that hopping does not pay.
-            "air_time": jnp.sum(landed * jnp.minimum(before.buffers.air_time - swing_time, 0)),
-            "height": squared(self._relative_height(now) - 1),
-            "tilt": squared(now["up"][:2]),
-            "bounce": squared(now["linear_velocity"][2]),
-            "wobble": squared(now["angular_velocity"][:2]),
-            "pose": squared(bends / self.robot.mobility),
-            "alive": ~now.terminated,
-            "fall": now.terminated,
-        }
+        keeps_step: Any = True
+        if self.recovery_speed is not None:
+            is_calm = squared(now["linear_velocity"][:2]) < self.recovery_speed**2
+            keeps_step = command.is_moving | is_calm
+        has_arms = self.arm_swing is not None and self.robot.upper_body
+        arms = (
+            {"upper_body": squared(self._upper_body_errors(now, self.arm_swing))}
+            if has_arms
+            else {}
+        )
+        return (
+            legged.effort_terms(self, before, now)
+            | arms
+            | {
+                "track_velocity": jnp.exp(-squared(velocity_error / self.tracking_width)),
+                "track_yaw_rate": jnp.exp(-squared(yaw_rate_error / self.tracking_width)),
+                "gait": jnp.where(keeps_step, jnp.mean(touching == (lift == 0)), 1),
+                "foot_height": keeps_step * jnp.mean(lift_error**2),
+                # A loaded foot does not rise, so only this tells a standing policy how to step.
+                "knees": keeps_step * jnp.mean((self._knee_flexion(now) - lift) ** 2),
+                # Only steps that are cut short cost anything, so that hopping does not pay.
+                "air_time": jnp.sum(landed * jnp.minimum(before.buffers.air_time - swing_time, 0)),
+                "height": squared(self._relative_height(now) - 1),
+                "tilt": squared(now["up"][:2]),
+                "bounce": squared(now["linear_velocity"][2]),
+                "wobble": squared(now["angular_velocity"][:2]),
+                "pose": squared(bends / self.robot.mobility),
+                "alive": ~now.terminated,
+                "fall": now.terminated,
+            }
+        )
 
     def metrics(self, before: View, now: View) -> dict[str, jax.Array]:
         velocity_error, yaw_rate_error = _tracking_errors(before.buffers.command, now)
@@ -229,7 +251,8 @@ class Walking(RobotTask):
         commands = {
             "last_action": now.buffers.last_action,
             "command": command.velocity,
-            "clock": now.buffers.clock.signal * command.is_moving,
+            "clock": now.buffers.clock.signal
+            * (command.is_moving | (self.recovery_speed is not None)),
         }
         scan = self._scan(now) if self.height_scan else {}
         return legged.proprioception(self.robot, now) | commands | scan
@@ -248,7 +271,10 @@ class Walking(RobotTask):
         return legged.privileged(self, now) | feet | scan
 
     def interface(self, now: View) -> Interface:
-        constants = {"gait_frequency": self.gait_frequency, "standing_command": STANDING_COMMAND}
+        standing = (
+            STANDING_COMMAND if self.recovery_speed is None else -1.0
+        )  # the clock never stops
+        constants = {"gait_frequency": self.gait_frequency, "standing_command": standing}
         scan = {"scan_points": _SCAN * self.robot.height} if self.height_scan else {}
         return legged.wired(self, super().interface(now), self.robot.home, **constants, **scan)
 
@@ -282,6 +308,14 @@ class Walking(RobotTask):
         knees = self.robot.knees
         homes, flexions = np.array([(knee.home, knee.flexion) for knee in knees]).T
         return (now.joint_pos([knee.name for knee in knees]) - homes) / flexions
+
+    def _upper_body_errors(self, now: View, scale: Any) -> jax.Array:
+        """From home, or for a swinging joint from where the stride takes it; in rad."""
+        robot, joints = self.robot, self.robot.upper_body
+        feet = now["foot_position"][:, :2].reshape(len(robot.feet), -1, 2).mean(axis=1)
+        stride = rotate_2d(feet[0] - feet[-1], -yaw_of(now.joint_pos("root")[3:]))[0]
+        homes, swings = np.array([(joint.home, joint.swing) for joint in joints]).T
+        return now.joint_pos([x.name for x in joints]) - homes - scale * stride * swings
 
     def _foot_clearance(self, now: View) -> jax.Array:
         """(feet,) over the ground just before and behind too, so that a step's edge counts."""
