@@ -193,8 +193,9 @@ def test_a_run_remembers_its_transforms(env):
     env = jaxenv.autoreset(jaxenv.repeat_action(stacked, 3))
     folder = jaxenv.train(env, SMALL, total_steps=1, **QUIET).folder
     assert jaxenv.load_run(folder).env == env
+    assert jaxenv.load_run(folder, env=stacked).env.dt == env.dt
     with pytest.raises(ValueError, match="repeat_action"):
-        jaxenv.load_run(folder, env=stacked)
+        jaxenv.load_run(folder, env=jaxenv.repeat_action(stacked, 2))
 
 
 def test_a_run_of_the_users_own_code_asks_for_it(env):
