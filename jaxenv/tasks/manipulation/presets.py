@@ -15,6 +15,9 @@ _MANIPULATION: Preset = {
     "gae_lambda": 0.9,
     "initial_std": 0.5,
     "entropy_bonus": 0.005,
+    "soap": False,
+    "target_kl": 0.0,
+    "rescale_values": False,
 }
 
 PRESETS: dict[str, dict[str, Preset]] = {
