@@ -20,6 +20,7 @@ import jaxenv
 from jaxenv._util.files import replace_text, write_file
 from jaxenv.render.plots import plot_series
 from jaxenv.tasks import CONTROL_SUITE
+from jaxenv.training import run_config
 from jaxenv.training.log import read_rows
 
 ALGORITHMS = {"ppo": jaxenv.PPO, "grpo": jaxenv.GRPO, "sac": jaxenv.SAC}
@@ -73,7 +74,8 @@ def complete(folder: Path, task: str, algorithm: str, seed: int, steps: int | No
         print(f"{folder.name}: {error}", file=sys.stderr)
         stopped = True
     rows = read_rows(folder)
-    run = jaxenv.load_run(folder, checkpoint="latest", engine="mujoco")
+    # A run that diverged may have no checkpoint, and counts as 0.
+    run = None if stopped else jaxenv.load_run(folder, checkpoint="latest", engine="mujoco")
 
     def score(env: jaxenv.Env, policy: Any) -> float:
         key = jax.random.key(10**6 + seed)
@@ -81,9 +83,9 @@ def complete(folder: Path, task: str, algorithm: str, seed: int, steps: int | No
 
     plain = jaxenv.make(task, engine="mujoco")
     result = {
-        "return": 0.0 if stopped else score(run.env, run.policy),
+        "return": score(run.env, run.policy) if run else 0.0,
         "random": score(plain, jaxenv.random_policy(plain)),
-        "repeat": run.config["algorithm"]["action_repeat"],
+        "repeat": run_config.read(folder)["algorithm"]["action_repeat"],
         "steps": rows[-1]["step"],
         "minutes": rows[-1]["seconds"] / 60,
     }

@@ -210,33 +210,26 @@ class Walking(RobotTask):
         if self.recovery_speed is not None:
             is_calm = squared(now["linear_velocity"][:2]) < self.recovery_speed**2
             keeps_step = command.is_moving | is_calm
-        has_arms = self.arm_swing is not None and self.robot.upper_body
-        arms = (
-            {"upper_body": squared(self._upper_body_errors(now, self.arm_swing))}
-            if has_arms
-            else {}
-        )
-        return (
-            legged.effort_terms(self, before, now)
-            | arms
-            | {
-                "track_velocity": jnp.exp(-squared(velocity_error / self.tracking_width)),
-                "track_yaw_rate": jnp.exp(-squared(yaw_rate_error / self.tracking_width)),
-                "gait": jnp.where(keeps_step, jnp.mean(touching == (lift == 0)), 1),
-                "foot_height": keeps_step * jnp.mean(lift_error**2),
-                # A loaded foot does not rise, so only this tells a standing policy how to step.
-                "knees": keeps_step * jnp.mean((self._knee_flexion(now) - lift) ** 2),
-                # Only steps that are cut short cost anything, so that hopping does not pay.
-                "air_time": jnp.sum(landed * jnp.minimum(before.buffers.air_time - swing_time, 0)),
-                "height": squared(self._relative_height(now) - 1),
-                "tilt": squared(now["up"][:2]),
-                "bounce": squared(now["linear_velocity"][2]),
-                "wobble": squared(now["angular_velocity"][:2]),
-                "pose": squared(bends / self.robot.mobility),
-                "alive": ~now.terminated,
-                "fall": now.terminated,
-            }
-        )
+        terms = legged.effort_terms(self, before, now)
+        if self.arm_swing is not None and self.robot.upper_body:
+            terms["upper_body"] = squared(self._upper_body_errors(now, self.arm_swing))
+        return terms | {
+            "track_velocity": jnp.exp(-squared(velocity_error / self.tracking_width)),
+            "track_yaw_rate": jnp.exp(-squared(yaw_rate_error / self.tracking_width)),
+            "gait": jnp.where(keeps_step, jnp.mean(touching == (lift == 0)), 1),
+            "foot_height": keeps_step * jnp.mean(lift_error**2),
+            # A loaded foot does not rise, so only this tells a standing policy how to step.
+            "knees": keeps_step * jnp.mean((self._knee_flexion(now) - lift) ** 2),
+            # Only steps that are cut short cost anything, so that hopping does not pay.
+            "air_time": jnp.sum(landed * jnp.minimum(before.buffers.air_time - swing_time, 0)),
+            "height": squared(self._relative_height(now) - 1),
+            "tilt": squared(now["up"][:2]),
+            "bounce": squared(now["linear_velocity"][2]),
+            "wobble": squared(now["angular_velocity"][:2]),
+            "pose": squared(bends / self.robot.mobility),
+            "alive": ~now.terminated,
+            "fall": now.terminated,
+        }
 
     def metrics(self, before: View, now: View) -> dict[str, jax.Array]:
         velocity_error, yaw_rate_error = _tracking_errors(before.buffers.command, now)
@@ -271,9 +264,8 @@ class Walking(RobotTask):
         return legged.privileged(self, now) | feet | scan
 
     def interface(self, now: View) -> Interface:
-        standing = (
-            STANDING_COMMAND if self.recovery_speed is None else -1.0
-        )  # the clock never stops
+        # No command is within a negative bound, so a robot's clock then never stops.
+        standing = STANDING_COMMAND if self.recovery_speed is None else -1.0
         constants = {"gait_frequency": self.gait_frequency, "standing_command": standing}
         scan = {"scan_points": _SCAN * self.robot.height} if self.height_scan else {}
         return legged.wired(self, super().interface(now), self.robot.home, **constants, **scan)
