@@ -1,8 +1,9 @@
 """The cost of recording and drawing, beside MuJoCo's own renderer on software OpenGL.
 
-python benchmarks/rendering.py [recording] [video] [pixels] [memory]
+python benchmarks/rendering.py [recording] [video] [pixels] [meshes] [memory] [--robot FILE]
 
-It needs EGL (Mesa's) or, with MUJOCO_GL=osmesa, OSMesa.
+It needs EGL (Mesa's) or, with MUJOCO_GL=osmesa, OSMesa. "meshes" draws the floating robot in an
+MJCF, by default the Barkour.
 """
 
 import os
@@ -11,9 +12,11 @@ os.environ.setdefault("MUJOCO_GL", "egl")
 os.environ.setdefault("LIBGL_ALWAYS_SOFTWARE", "1")
 
 import argparse
+import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import mujoco
@@ -21,9 +24,13 @@ import numpy as np
 from common import machine, peak_megabytes, time_in_turns
 
 import jaxenv
+from jaxenv.physics import build
+from jaxenv.physics.poses import Placement, place
+from jaxenv.render.picture import RenderOptions, picture
 from jaxenv.render.video import encode
 
 KEY = jax.random.key(0)
+BARKOUR = Path(mujoco.__file__).parent / "mjx/test_data/barkour_v0/assets/barkour_v0_mjx.xml"
 
 LONG_VIDEO = """
 import sys, tempfile, jax, jaxenv
@@ -42,9 +49,8 @@ def mujoco_frames(renderer: mujoco.Renderer, poses: np.ndarray) -> Iterator[np.n
         yield renderer.render()
 
 
-def lit_model(env: jaxenv.Env) -> mujoco.MjModel:
-    """The env's model with a sun, without which MuJoCo would draw no shadows."""
-    spec = env.task.scene()
+def lit_model(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    """With a sun, without which MuJoCo would draw no shadows."""
     light = spec.bodies[1].add_light(pos=(1, -1, 2), dir=(-1, 1, -2), castshadow=True)
     light.mode = mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM
     return spec.compile()
@@ -72,7 +78,10 @@ def video() -> str:
         env, lambda obs, key: 0.3 * jax.random.normal(key, (12,)), KEY
     ).episode()
     options = {"width": 320, "height": 240, "frame_stride": 1, "overwrite": True}
-    with tempfile.TemporaryDirectory() as folder, mujoco.Renderer(lit_model(env), 240, 320) as gl:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mujoco.Renderer(lit_model(env.task.scene()), 240, 320) as gl,
+    ):
         path = Path(folder, "video.mp4")
         jobs = {
             "ours": lambda: episode.save(path, **options),
@@ -85,14 +94,57 @@ def video() -> str:
 def pixels() -> str:
     env = jaxenv.make("walker-walk")
     state = jax.vmap(env.reset)(jax.random.split(KEY, 256))
-    look = {"width": 64, "height": 64, "antialias": False}  # as with_pixels draws
-    draw = jax.jit(jax.vmap(lambda state: jaxenv.draw(env, state, **look)))
-    model, poses = lit_model(env), np.asarray(state.physics.qpos[:32])
+    model, qpos = lit_model(env.task.scene()), np.asarray(state.physics.qpos)
     model.vis.quality.offsamples = 0
+    poses = [place(model, mujoco.MjData(model), Placement(x)) for x in qpos]
+    poses = jax.tree.map(lambda *x: np.array(x), *poses)
+    options = RenderOptions(width=64, height=64, antialias=False, details=False)  # as with_pixels
+    draws = {
+        by_tiles: jax.jit(jax.vmap(lambda x, y=by_tiles: picture(model, x, [], options, None, y)))
+        for by_tiles in (True, False)
+    }
     with mujoco.Renderer(model, 64, 64) as gl:
-        jobs = {"ours": lambda: draw(state), "mujoco": lambda: list(mujoco_frames(gl, poses))}
-        seconds = time_in_turns(jobs, 5)
-    return f"Walker at 64x64, 256 at once: {_rates(256 / seconds['ours'], 32 / seconds['mujoco'])}"
+        jobs = {str(name): functools.partial(draw, poses) for name, draw in draws.items()}
+        tiles, arrays, theirs = time_in_turns(
+            jobs | {"mujoco": lambda: list(mujoco_frames(gl, qpos[:32]))}, 5
+        ).values()
+    return (
+        f"Walker at 64x64, 256 at once: {_rates(256 / tiles, 32 / theirs)}; "
+        f"{arrays / tiles:.1f} times as fast as without the kernel"
+    )
+
+
+def meshes(robot: Path) -> str:
+    def drawing(spec: mujoco.MjSpec) -> tuple[mujoco.MjModel, Callable[[], jax.Array]]:
+        for part in (*spec.cameras, *spec.lights, *spec.worldbody.geoms):
+            spec.delete(part)
+        build.add_floor(spec)
+        stat = spec.compile().stat
+        eye = stat.center + stat.extent * np.array([0.7, -1.1, 0.35])
+        build.add_camera(spec.worldbody, "side", eye, stat.center)
+        model = lit_model(spec)
+        poses = place(model, mujoco.MjData(model), Placement(model.qpos0))
+        draw = jax.jit(lambda poses: picture(model, poses, [], RenderOptions()))
+        return model, lambda: draw(poses)
+
+    def ring(resolution: int) -> mujoco.MjSpec:
+        spec = mujoco.MjSpec()
+        spec.add_mesh(name="ring").make_supertorus(resolution, 0.4, 1, 1)
+        body = spec.worldbody.add_body(pos=(0, 0, 1.5), euler=(60, 0, 0))
+        body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="ring", contype=0, conaffinity=0)
+        return spec
+
+    (model, ours), (few, coarse), (many, fine) = map(
+        drawing, (mujoco.MjSpec.from_file(str(robot)), ring(128), ring(405))
+    )
+    with mujoco.Renderer(model, 360, 480) as gl:
+        jobs = {"ours": ours, "mujoco": lambda: list(mujoco_frames(gl, model.qpos0[None]))}
+        seconds = time_in_turns(jobs | {"coarse": coarse, "fine": fine}, 5)
+    return (
+        f"{robot.name} at 480x360, {model.nmeshface:,} triangles: "
+        f"{_rates(1 / seconds['ours'], 1 / seconds['mujoco'])}; a ring of {many.nmeshface:,} takes "
+        f"{seconds['fine'] / seconds['coarse']:.2f} times as long as one of {few.nmeshface:,}"
+    )
 
 
 def memory() -> str:
@@ -102,14 +154,17 @@ def memory() -> str:
 
 
 def _rates(ours: float, theirs: float) -> str:
-    return f"{ours:,.0f} frames/s, MuJoCo {theirs:,.0f} ({ours / theirs:.1f} times)"
+    return f"{ours:,.1f} frames/s, MuJoCo {theirs:,.1f} ({ours / theirs:.1f} times)"
 
 
 if __name__ == "__main__":
-    measures = {f.__name__: f for f in (memory, recording, video, pixels)}
+    measures: dict[str, Any] = {f.__name__: f for f in (memory, recording, video, pixels, meshes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="|".join(measures))
-    names = parser.parse_args().names
+    parser.add_argument("--robot", type=Path, default=BARKOUR)
+    options = parser.parse_args()
+    names = options.names
+    measures["meshes"] = functools.partial(meshes, options.robot)
     if unknown := set(names) - set(measures):
         parser.error(f"unknown: {', '.join(unknown)}")
     print(machine())

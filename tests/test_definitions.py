@@ -26,7 +26,7 @@ def test_a_first_config_gives_its_own_observations_and_reward_terms(task):
 
 def test_an_earlier_snapshot_is_refused_with_the_options_that_open_it():
     today, file = jaxenv.make("g1-track", engine="mujoco"), io.BytesIO()
-    earlier = today.replace(**earlier_options("g1-track"))
+    earlier = today.replace(**earlier_options(vars(today.task)))
     jaxenv.save_state(file, earlier, state := earlier.reset(KEY))
     with pytest.raises(ValueError, match="'odometry': False"):
         jaxenv.load_state(io.BytesIO(file.getvalue()), today)

@@ -10,16 +10,19 @@ import pytest
 from toys import KEY, Puck, assert_same, batch_reset, decode, idle, puck_x
 
 import jaxenv
+from jaxenv.physics.poses import place
 from jaxenv.render import opengl
+from jaxenv.render.picture import RenderOptions, picture
 
 SIZE = {"width": 100, "height": 70}
+PLAIN = SIZE | {"details": False}
 EYE = np.array([0.4, -3.2, 2.0])
 CAMERA = jaxenv.Camera(eye=EYE, target=(0, 0, 0.3), fovy=50)
 SHAPES = ("sphere", "capsule", "box", "cylinder", "ellipsoid")
 
 
 class Gallery(Puck):
-    """The puck, a finite floor, a heightfield, and each primitive twice in a random pose."""
+    """The puck, a finite floor, a heightfield, and each primitive and a ring twice, at random."""
 
     seed: int = 0
 
@@ -36,12 +39,14 @@ class Gallery(Puck):
             pos=(-1, -0.4, 0),
             euler=(5, 0, 25),
         )
-        for shape in SHAPES * 2:
+        spec.add_mesh(name="ring", scale=(0.3, 0.25, 0.35)).make_supertorus(23, 0.4, 1, 1)
+        for shape in (*SHAPES * 2, "mesh", "mesh"):
             world.add_geom(
                 type=getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}"),
                 size=rng.uniform(0.12, 0.35, 3),
                 pos=rng.uniform((-1.8, -0.8, 0.2), (1.8, 1.2, 1.3)),
                 quat=rng.normal(size=4),
+                meshname="ring" if shape == "mesh" else "",
             )
         for geom in spec.geoms:
             geom.contype = geom.conaffinity = 0
@@ -76,7 +81,7 @@ def test_depth_and_segmentation_match_mj_ray(seed, traced):
 
     depth, ids = (jax.jit(both) if traced else both)(state)
     true_depth, true_ids, _ = mj_rays(env.mj_model, state.physics.qpos)
-    assert len(set(env.mj_model.geom_type[true_ids[true_ids >= 0]])) == 7
+    assert len(set(env.mj_model.geom_type[true_ids[true_ids >= 0]])) == 8
     agrees = (ids == true_ids) & np.isclose(depth, true_depth, rtol=0, atol=2e-4)
     assert (~agrees).sum() <= 2  # a ray may graze an edge
 
@@ -85,7 +90,7 @@ def test_shadows_fall_where_mj_ray_says_the_sun_is_hidden():
     env = jaxenv.make(Gallery())
     state, model = env.reset(KEY), env.mj_model
     lit, shaded = (
-        jaxenv.draw(env, state, camera=CAMERA, antialias=False, shadows=shadows, **SIZE).sum(
+        jaxenv.draw(env, state, camera=CAMERA, antialias=False, shadows=shadows, **PLAIN).sum(
             axis=-1
         )
         for shadows in (False, True)
@@ -99,20 +104,25 @@ def test_shadows_fall_where_mj_ray_says_the_sun_is_hidden():
     assert ((shaded < 0.9 * lit)[on_floor] == hidden).mean() > 0.99
 
 
-def test_culling_changes_no_pixel():
-    env = jaxenv.make("go2-joystick")
-    state = env.reset(KEY)
-    culled = jaxenv.draw(env, state, width=160, height=120)
-    dense = jax.jit(lambda state: jaxenv.draw(env, state, width=160, height=120))(state)
-    assert (np.abs(culled.astype(int) - dense) > 2).mean() < 5e-4
+@pytest.mark.parametrize("task", [pytest.param(Gallery(), marks=pytest.mark.slow), "go2-joystick"])
+def test_tiles_give_the_pixels_of_whole_arrays(task):
+    env = jaxenv.make(task, engine="mujoco")
+    model, state = env.mj_model, env.reset(KEY)
+    poses = place(model, mujoco.MjData(model), state.physics.placement)
+    options = RenderOptions(**SIZE, antialias=False)
+    culled, dense = (
+        jax.jit(lambda poses, x=x: picture(model, poses, [], options, by_tiles=x))(poses)
+        for x in (True, False)
+    )
+    assert (np.abs(np.int32(culled) - dense) > 2).mean() < 1e-3
 
 
 def test_antialiasing_is_the_mean_of_a_picture_twice_the_size():
     env = jaxenv.make(Puck())
     state = env.reset(KEY)
-    large = jaxenv.draw(env, state, width=64, height=48, antialias=False)
+    large = jaxenv.draw(env, state, width=64, height=48, antialias=False, details=False)
     expected = large.reshape(24, 2, 32, 2, 3).mean(axis=(1, 3))
-    assert_same(jaxenv.draw(env, state, width=32, height=24), expected, atol=1)
+    assert_same(jaxenv.draw(env, state, width=32, height=24, details=False), expected, atol=1)
 
 
 def test_the_floor_is_chequered_under_a_sky_and_materials_give_colours():
@@ -205,30 +215,93 @@ class Meshed(Puck):
 
 
 class Textured(Puck):
+    """Four colours: on a floor, on a box, on a mesh with its own coordinates, and on a cube map."""
+
     def scene(self):
-        spec = super().scene()
-        flat, cube = mujoco.mjtBuiltin.mjBUILTIN_FLAT, mujoco.mjtTexture.mjTEXTURE_CUBE
-        spec.add_texture(
-            name="green",
-            type=cube,
-            builtin=flat,
-            width=8,
-            height=8,
-            rgb1=(0, 1, 0),
-            rgb2=(0, 1, 0),
-        )
-        spec.add_material(name="green").textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "green"
-        spec.geom("puck").material, spec.geom("puck").rgba = "green", (1, 1, 1, 1)
+        spec, kinds = super().scene(), mujoco.mjtTexture
+        colours = np.uint8([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 0, 0)]])
+        square = colours.repeat(32, axis=0).repeat(32, axis=1)
+        cube = np.vstack([np.roll(square, face, axis=2) for face in range(6)])
+        for name, kind, image in (
+            ("flat", kinds.mjTEXTURE_2D, square),
+            ("cube", kinds.mjTEXTURE_CUBE, cube),
+        ):
+            texture = spec.add_texture(
+                name=name, type=kind, width=64, height=len(image), nchannel=3
+            )
+            texture.data = image.tobytes()
+            spec.add_material(name=name).textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+        corners = 0.7 * np.vstack([np.zeros(3), np.eye(3)])
+        faces, uvs = [0, 2, 1, 0, 1, 3, 0, 3, 2, 1, 2, 3], [0.1, 0.1, 0.9, 0.2, 0.2, 0.9, 0.8, 0.8]
+        spec.add_mesh(name="wedge", uservert=corners.ravel(), userface=faces, usertexcoord=uvs)
+        for kind, size, pos, material in (
+            ("PLANE", (2, 1.5, 1), (0, 0, -0.5), "flat"),
+            ("BOX", (0.4, 0.4, 0.3), (-1, 0, 0), "cube"),
+            ("MESH", (1, 1, 1), (0.6, -0.5, 0), "flat"),
+        ):
+            geom = spec.worldbody.add_geom(
+                size=size, pos=pos, material=material, contype=0, conaffinity=0
+            )
+            geom.type, geom.meshname = (
+                getattr(mujoco.mjtGeom, f"mjGEOM_{kind}"),
+                "wedge" * (kind == "MESH"),
+            )
         return spec
 
 
-@pytest.mark.usefixtures("needs_opengl")
-def test_meshes_and_textures_go_to_mujocos_renderer():
+def test_a_mesh_is_recorded_without_opengl(monkeypatch):
+    monkeypatch.setitem(opengl._BACKENDS, opengl.sys.platform, ("disable",))
     episode = jaxenv.record(jaxenv.make(Meshed(speed=1.0)), idle, KEY).episode()
     assert_same(puck_x(decode(episode.save("mesh.mp4", **SIZE))[0]), episode.qpos[:, 0], atol=0.06)
+
+
+@pytest.mark.usefixtures("needs_opengl")
+def test_textures_lie_where_mujocos_renderer_puts_them():
     env = jaxenv.make(Textured())
-    red, green, _ = jaxenv.draw(env, env.reset(KEY), **SIZE)[30, 45].astype(int)
-    assert green > 60 > 10 * red
+    ours, theirs, ids = (
+        jaxenv.draw(env, env.reset(KEY), camera=CAMERA, shadows=False, **SIZE, **options)
+        for options in ({}, {"renderer": "opengl"}, {"renderer": "opengl", "mode": "segmentation"})
+    )
+    for geom in range(3):
+        assert len(set(ours[ids == geom].argmax(axis=-1))) == 3
+        assert (ours.argmax(axis=-1) == theirs.argmax(axis=-1))[ids == geom].mean() > 0.88
+
+
+class Veiled(Puck):
+    def markers(self, buffers):
+        poses = jnp.array([(0, 0, 0), (1.0, 0, 0)]), jnp.eye(4)[np.array([0, 0])]
+        return [
+            jaxenv.Marker.ghost(*poses, rgb=(0, 1, 0)),
+            jaxenv.Marker.box((0, -0.5, 0), (0.5, 0.01, 0.5), rgb=(0, 0, 1), opacity=0.5),
+        ]
+
+
+def test_a_translucent_marker_shows_what_is_behind_it_and_a_ghost_is_in_colour_alone():
+    env = jaxenv.make(Veiled(spread=0))
+    image, ids = (jaxenv.draw(env, env.reset(KEY), mode=x, **SIZE) for x in ("rgb", "segmentation"))
+    assert set(ids.ravel()) == {-1, 2}
+    (red, _, blue), (beside, *_) = image[35, 50].astype(int), image[22, 50]
+    assert min(red, blue) > 100
+    assert image[35, 50, 1] < 0.6 * image[22, 50, 1]
+    assert beside > 100
+    ghost, sky = image[35, 78].astype(int), image[35, 22].astype(int)
+    assert ghost[0] < sky[0] - 20
+    assert ghost[1] > ghost[0] + 20
+
+
+def test_the_cups_string_is_drawn_from_the_cup_to_the_ball():
+    env = jaxenv.make("ball-in-cup-catch", engine="mujoco")
+    state, data = env.reset(KEY), mujoco.MjData(env.mj_model)
+    data.qpos = state.physics.qpos
+    mujoco.mj_forward(env.mj_model, data)
+    middle = data.wrap_xpos[0].reshape(2, 3).mean(axis=0)
+    view = {
+        "camera": jaxenv.Camera(eye=middle - (0, 0.1, 0), target=middle),
+        "width": 9,
+        "height": 9,
+    }
+    with_it, without = (jaxenv.draw(env, state, details=x, **view)[4, 4] for x in (True, False))
+    assert int(with_it.sum()) < 0.85 * without.sum()
 
 
 @pytest.mark.usefixtures("needs_opengl")
@@ -241,24 +314,23 @@ def test_both_renderers_place_the_camera_alike():
     assert np.isclose(ours, theirs, rtol=0, atol=0.02).mean() > 0.95
 
 
+class Flat(Puck):
+    def scene(self):
+        spec = super().scene()
+        spec.camera("front").proj = mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC
+        return spec
+
+
 def test_without_opengl_one_message_says_what_to_install_before_any_work(monkeypatch, tmp_path):
     monkeypatch.delenv("MUJOCO_GL", raising=False)
     monkeypatch.setitem(opengl._BACKENDS, opengl.sys.platform, ("disable",))
-    env = jaxenv.make(Meshed(mass=7.0))
+    env = jaxenv.make(Flat(mass=7.0))
     for work in (lambda: jaxenv.train(env, out="run"), lambda: jaxenv.Recorder(env, "videos")):
         with pytest.raises(RuntimeError, match="apt-get install libosmesa6"):
             work()
     assert list(tmp_path.iterdir()) == []
-    with pytest.raises(ValueError, match="shows meshes"):
-        jaxenv.with_pixels(env)
 
 
 def test_the_ray_caster_refuses_a_camera_that_it_would_draw_wrongly():
-    class Flat(Puck):
-        def scene(self):
-            spec = super().scene()
-            spec.camera("front").proj = mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC
-            return spec
-
     with pytest.raises(ValueError, match="not a perspective"):
         jaxenv.with_pixels(jaxenv.make(Flat()))

@@ -97,7 +97,7 @@ def test_staying_behind_the_clip_or_on_both_feet_in_its_steps_is_a_failure(env):
     behind[0] -= 0.35
     standing[:2] = clip[287, :2]
     assert [is_lost(env, x) for x in (near, behind, standing)] == [False, True, True]
-    earlier = env.replace(**earlier_options("g1-track"))
+    earlier = env.replace(**earlier_options(vars(env.task)))
     assert [is_lost(earlier, x) for x in (behind, standing)] == [False, False]
 
 

@@ -8,22 +8,15 @@ from pathlib import Path
 import mujoco
 
 import jaxenv
-from jaxenv.robots import Leg
 
 FOLDER = Path(mujoco.__file__).parent / "mjx" / "test_data" / "barkour_v0" / "assets"
-TROT = {"front_left": 0.0, "front_right": 0.5, "hind_left": 0.5, "hind_right": 0.0}
+LEGS = ("front_left", "front_right", "hind_left", "hind_right")
 
 BARKOUR = jaxenv.robots.from_mjcf(
     FOLDER / "barkour_v0_mjx.xml",
     name="barkour",
     home="standing",
-    legs=[
-        Leg(foot=f"lower_leg_1to1_{leg}", knee=f"knee_{leg}", flexion=-0.35, gait_offset=offset)
-        for leg, offset in TROT.items()
-    ],
+    legs=[f"lower_leg_1to1_{leg}" for leg in LEGS],
+    simplify="converged_solver",  # the file stops its solver after one iteration
 )
-
-# A name that ends in "-joystick" brings that task's training preset.
-JOYSTICK = jaxenv.tasks.Joystick(
-    name="barkour-joystick", robot=BARKOUR, action_scale=0.4, swing_height=0.05
-)
+JOYSTICK = jaxenv.tasks.Joystick(name="barkour-joystick", robot=BARKOUR)

@@ -169,11 +169,11 @@ class Algorithm(Config):
         spec = env.observation_spec
         actor_obs = self.actor_obs or ("pixels" if "pixels" in spec else "policy")
         is_from_pixels = "pixels" in entry_names("actor_obs", actor_obs)
-        settings = self.preset(env.task.name, is_from_pixels)
+        settings = self.preset(task := presets.name_for(env.task), is_from_pixels)
         settings = {"decay_steps": settings["total_steps"]} | settings
         # Pictures fill an accelerator's memory, so their batches do not grow.
         if presets.is_on_accelerator() and not is_from_pixels:
-            settings |= self.accelerator_preset(env.task.name, settings, given)
+            settings |= self.accelerator_preset(task, settings, given)
         if self.optimizer:
             settings |= dict.fromkeys(("learning_rate", "decay_steps", "max_grad_norm", "soap"))
         # Holding actions for longer would change what the user's own transforms mean.

@@ -17,7 +17,7 @@ from jaxenv.algorithms.exploration import white_noise
 from jaxenv.algorithms.networks import Entries
 from jaxenv.algorithms.normalizer import update_normalizers
 from jaxenv.algorithms.on_policy import OnPolicy
-from jaxenv.algorithms.presets import Preset
+from jaxenv.algorithms.presets import Preset, name_for
 from jaxenv.algorithms.settings import check_floats, check_network
 from jaxenv.algorithms.surrogate import Minibatch, clipped_loss
 from jaxenv.algorithms.symmetry import is_symmetric
@@ -86,7 +86,7 @@ class PPO(OnPolicy):
     def defaults(self, env: Env, given: Mapping[str, Any]) -> Preset:
         settings = super().defaults(env, given)
         entries = [given.get(name, settings[name]) for name in ("actor_obs", "critic_obs")]
-        wanted = self.preset(env.task.name, is_from_pixels=False).get("symmetry", False)
+        wanted = self.preset(name_for(env.task), is_from_pixels=False).get("symmetry", False)
         if wanted and "symmetry" not in given:
             settings["symmetry"] = all(is_symmetric(env, x) for x in entries)
         return settings | ({"target_kl": 0.0, "reward_power": 1.0} if self.optimizer else {})

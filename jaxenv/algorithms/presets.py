@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from jaxenv.core.task import Task
 from jaxenv.physics.engine import default_platform
 from jaxenv.tasks.control import presets as control
 from jaxenv.tasks.locomotion import presets as locomotion
@@ -45,6 +46,11 @@ FROM_PIXELS: Preset = {
 }
 
 _MOST_GROWTH = 16  # of the envs and the steps on an accelerator, which makes 4,096 envs for PPO
+
+
+def name_for(task: Task) -> str:
+    """The name by which a task's presets are found."""
+    return str(getattr(task, "trains_like", task.name))
 
 
 def for_task(table: str, task: str) -> Preset:

@@ -14,6 +14,7 @@ from jaxenv.core.mirror import Mirror
 from jaxenv.core.task import entry_names
 from jaxenv.physics.poses import Placement, place
 from jaxenv.render.camera import aim
+from jaxenv.render.picture import RenderOptions
 from jaxenv.transforms.pixels import Pixels
 
 _INVARIANT = Mirror((1,))
@@ -59,9 +60,11 @@ def is_symmetric(env: Env, entries: str | tuple[str, ...]) -> bool:
 def _entry(
     env: Env, entry: str, parts: list[Part] | None, known: Mapping[str, Mirror]
 ) -> Callable[[jax.Array], jax.Array]:
-    cameras = [layer for layer in layers_of(env).filters if isinstance(layer, Pixels)]
-    if entry == "pixels" and cameras:
-        _check_centred(env.task.model, cameras[0])
+    for layer in layers_of(env).filters:
+        if not (isinstance(layer, Pixels) and layer.creates == entry != "segmentation"):
+            continue
+        for view in layer.views:
+            _check_centred(env.task.model, view)
         return _flipped
     if parts is None:
         raise ValueError(f"symmetry needs obs[{entry!r}] to be a vector of the task's, or pixels.")
@@ -88,11 +91,11 @@ def _flipped(image: jax.Array) -> jax.Array:
     return image[..., ::-1, :]
 
 
-def _check_centred(model: mujoco.MjModel, pixels: Pixels) -> None:
+def _check_centred(model: mujoco.MjModel, view: RenderOptions) -> None:
     """Only such a camera sees the mirrored scene as the flipped picture."""
     with jax.ensure_compile_time_eval():
         poses = place(model, mujoco.MjData(model), Placement(model.qpos0))
-        lens = aim(model, poses, pixels.options.camera)
+        lens = aim(model, poses, view.camera_in(model))
         offset, across = np.abs([lens.pos[1], lens.mat[1, 0]])
     if offset > 0.01 * model.stat.extent or across < 0.999:
         raise ValueError(

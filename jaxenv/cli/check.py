@@ -5,6 +5,7 @@ from pathlib import Path
 
 import mujoco
 
+from jaxenv.cli.speedups import simplifications
 from jaxenv.cli.task_files import task_if_in_file
 from jaxenv.core.env import Env, layers_of, obstacle_to_one_kernel
 from jaxenv.core.registry import make
@@ -26,6 +27,8 @@ def report(source: str, only: str | None) -> None:
         fit, faults = _fit_engines(layers_of(env).engine.scene.spec, engines), 0
         if "simd" in fit:
             _report_kernel(env.replace(engine="simd"))
+        for verdict, text in simplifications(env):
+            _line("speed", verdict, text)
         for engine, claim, fault in outcomes(env, fit):
             faults += fault is not None
             _line(engine, "FAILS" if fault else "ok", f"{claim}: {fault}" if fault else claim)

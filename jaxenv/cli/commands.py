@@ -83,6 +83,8 @@ def record(episodes: int, random: bool, out: str | None, grid: bool, **flags: An
     with on_device(source.settings.get("device")):
         run = None if is_random else source.open_run()
         env = source.playing(run.env if run else source.make_env())
+        if getattr(env.task, "start_time", 0) is None:  # a clip is shown whole
+            env = env.replace(start_time=0.0)
         VideoWriter(env, **options).check_video()
         home = Path("" if source.is_task else source.name).expanduser()
         folder = writable_folder(out or home / "videos")

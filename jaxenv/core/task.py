@@ -132,6 +132,8 @@ class Task(Config):
             raise TypeError(
                 f"{cls.__name__} cannot have a field {name!r}: jaxenv uses that name.{hint}"
             )
+        if "weights" in (own := inspect.get_annotations(cls)):  # a plain `dict` would be static
+            cls.__annotations__ = own | {"weights": annotations(Task)["weights"]}
         super().__init_subclass__(**options)
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ _SENSORS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("force", "torque", "touch"), ("site",)),
     **dict.fromkeys(("actuatorpos", "actuatorvel", "actuatorfrc"), ("actuator",)),
     **dict.fromkeys(("tendonpos", "tendonvel"), ("tendon",)),
-    "contact": ("geom",),
+    "contact": ("geom", "body"),
     "contact_force": ("body", "geom"),
 }
 _RELATIVE = {name for name in _SENSORS if name.startswith("frame") and not name.endswith("acc")}
@@ -36,10 +36,10 @@ class Reading:
     has no axis of its own. Units are SI.
 
     Args:
-        sensor: the sensor's name in MJCF. "contact" counts a geom's contacts, and
+        sensor: the sensor's name in MJCF. "contact" counts a part's contacts, and
             "contact_force" is the net force (3,) of all contacts on a part, in the world's axes.
         relative_to: for frame sensors, the site or body whose frame replaces the world's;
-            for the two of contacts, the only other part of the same kind that counts.
+            for the two of contacts, the only other geom or body that counts.
         **part: one of `body=`, `site=`, `geom=`, `actuator=` or `tendon=`, with a name or a
             sequence of names.
     """
@@ -72,7 +72,10 @@ def add_sensors(spec: mujoco.MjSpec, reading: Reading) -> list[mujoco.MjsSensor]
     own, other = ("ref", "obj") if reading.sensor == "contact_force" else ("obj", "ref")
     options[f"{own}type"] = _object_type(reading, reading.kind)
     if reading.relative_to is not None:
-        kinds = (reading.kind,) if is_contact else ("body", "site")
+        # Of two parts with one name, that of the later kind is meant.
+        kinds = ("body", "site")
+        if is_contact:
+            kinds = ("body", "geom") if reading.kind == "geom" else ("geom", "body")
         kind_of = {name: kind for kind in kinds for name in _names_in(spec, kind)}
         check_name(" or ".join(kinds), reading.relative_to, kind_of)
         options[f"{other}type"] = _object_type(reading, kind_of[reading.relative_to])

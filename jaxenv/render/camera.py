@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxenv._util.checks import check_name, check_names
 from jaxenv._util.config import coerce_float
+from jaxenv.physics.build import DEFAULT_CAMERA
 from jaxenv.physics.names import part_names
 from jaxenv.physics.poses import Poses
 from jaxenv.render.geoms import frame_along
@@ -90,7 +91,8 @@ def model_camera(model: mujoco.MjModel, camera: CameraChoice) -> int | None:
     """The id of the model's camera that is meant, if one is."""
     if isinstance(camera, str):
         return int(model.camera(camera).id)
-    return 0 if camera is None and model.ncam else None
+    is_default = camera is None and model.ncam
+    return part_names(model, "camera").get(DEFAULT_CAMERA, 0) if is_default else None
 
 
 def aim(model: mujoco.MjModel, poses: Poses, camera: CameraChoice) -> Lens:

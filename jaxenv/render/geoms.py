@@ -1,6 +1,7 @@
 """The shapes to draw: a model's visible geoms, and a task's markers."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ from jaxenv.physics.rays.shapes import SHAPES
 
 _Type = mujoco.mjtGeom
 PLANE, HEIGHTFIELD = _Type.mjGEOM_PLANE.value, _Type.mjGEOM_HFIELD.value
+MESH = _Type.mjGEOM_MESH.value
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1)  # MuJoCo's default, which leaves the colour to the material
 _FIRST_HIDDEN_GROUP = 3
 _ARROW_RADIUS = 0.007
@@ -28,6 +30,7 @@ class Geoms(struct.PyTreeNode):
     """n shapes in the world: `pos` (n, 3), `mat` (n, 3, 3), `size` (n, 3) and `rgb` (n, 3).
 
     `types` are MuJoCo's geom types, and `ids` the model's geom ids; markers' ids follow those.
+    `assets` are the ids of meshes and heightfields.
     """
 
     pos: jax.Array
@@ -36,6 +39,18 @@ class Geoms(struct.PyTreeNode):
     rgb: jax.Array
     types: tuple[int, ...] = struct.field(pytree_node=False)
     ids: tuple[int, ...] = struct.field(pytree_node=False)
+    assets: tuple[int, ...] = struct.field(pytree_node=False)
+    opacities: tuple[float, ...] = struct.field(pytree_node=False)
+
+    def __add__(self, other: "Geoms") -> "Geoms":
+        pairs = ((getattr(self, x), getattr(other, x)) for x in Geoms.__dataclass_fields__)
+        joined: Any = (x + y if isinstance(x, tuple) else jnp.concatenate([x, y]) for x, y in pairs)
+        return Geoms(*joined)
+
+    def __getitem__(self, mask: np.ndarray) -> "Geoms":
+        columns = (getattr(self, name) for name in Geoms.__dataclass_fields__)
+        kept: Any = (tuple(compress(x, mask)) if isinstance(x, tuple) else x[mask] for x in columns)
+        return Geoms(*kept)
 
 
 def colours(model: mujoco.MjModel) -> np.ndarray:
@@ -51,43 +66,100 @@ def visible_ids(model: mujoco.MjModel) -> np.ndarray:
     return np.flatnonzero((model.geom_group < _FIRST_HIDDEN_GROUP) & (colours(model)[:, 3] > 0))
 
 
-def has_meshes(model: mujoco.MjModel) -> bool:
+def is_pale(model: mujoco.MjModel) -> bool:
+    """Whether what moves is light in colour, for the most part."""
+    ids = visible_ids(model)
+    ids = ids[model.body_weldid[model.geom_bodyid[ids]] > 0]
+    areas = np.sort(model.geom_aabb[ids, 3:])[:, 1:].prod(axis=1)
+    return bool(areas @ (colours(model)[ids, :3].max(axis=1) - 0.52) > 0)
+
+
+def has_surfaces(model: mujoco.MjModel) -> bool:
+    """Whether it shows what the ray caster cannot draw: flexes, skins or distance fields."""
     types = set(model.geom_type[visible_ids(model)].tolist())
-    return bool(model.nflex or model.nskin) or not types <= {*SHAPES, HEIGHTFIELD}
+    return bool(model.nflex or model.nskin) or not types <= {*SHAPES, HEIGHTFIELD, MESH}
 
 
-def has_textures(model: mujoco.MjModel) -> bool:
-    materials = model.geom_matid[visible_ids(model)]
-    return bool((model.mat_texid[materials[materials >= 0]] >= 0).any())
+def model_geoms(model: mujoco.MjModel, poses: Poses) -> Geoms:
+    ids, rgba = visible_ids(model), colours(model)
+    places = poses.geom_xpos[ids], poses.geom_xmat[ids].reshape(-1, 3, 3)
+    static = model.geom_type[ids], ids, model.geom_dataid[ids], rgba[ids, 3]
+    arrays: Any = map(jnp.asarray, (*places, model.geom_size[ids], rgba[ids, :3]))
+    return Geoms(*arrays, *(tuple(x.tolist()) for x in static))
 
 
-def scene_geoms(model: mujoco.MjModel, poses: Poses, markers: Sequence[Marker]) -> Geoms:
-    ids, extra = visible_ids(model), marker_geoms(model, poses, markers)
-    return Geoms(
-        pos=jnp.concatenate([poses.geom_xpos[ids], extra.pos]),
-        mat=jnp.concatenate([poses.geom_xmat[ids].reshape(-1, 3, 3), extra.mat]),
-        size=jnp.concatenate([model.geom_size[ids], extra.size]),
-        rgb=jnp.concatenate([colours(model)[ids, :3], extra.rgb]),
-        types=(*model.geom_type[ids].tolist(), *extra.types),
-        ids=(*ids.tolist(), *extra.ids),
-    )
-
-
-def marker_geoms(model: mujoco.MjModel, poses: Poses, markers: Sequence[Marker]) -> Geoms:
-    bodies, rows, ids = part_names(model, "body"), [], []
-    for index, marker in enumerate(markers):
+def marker_geoms(model: mujoco.MjModel, poses: Poses, markers: Sequence[Marker | None]) -> Geoms:
+    bodies, geoms = part_names(model, "body"), _of_rows([], -1, 1.0)
+    for index, marker in enumerate(markers, start=model.ngeom):
+        if marker is None or marker.shape == "ghost":
+            geoms = geoms + _ghost(model, marker, index) if marker else geoms
+            continue
         check_name("body", marker.body, bodies)
-        body = bodies[marker.body]
-        origin, turn = poses.xpos[body], poses.xmat[body].reshape(3, 3)
-        for kind, pos, mat, size in _pieces(marker):
-            rows.append((kind.value, origin + turn @ pos, turn @ mat, size, marker.rgb))
-            ids.append(model.ngeom + index)
+        origin, turn = (
+            poses.xpos[bodies[marker.body]],
+            poses.xmat[bodies[marker.body]].reshape(3, 3),
+        )
+        rows = [
+            (kind, origin + turn @ pos, turn @ mat, size, marker.rgb)
+            for kind, pos, mat, size in _pieces(marker)
+        ]
+        geoms += _of_rows(rows, index, marker.opacity)
+    return geoms
 
-    def column(index: int, *shape: int) -> jax.Array:
-        return jnp.array([row[index] for row in rows], float).reshape(len(rows), *shape)
 
-    types = tuple(row[0] for row in rows)
-    return Geoms(column(1, 3), column(2, 3, 3), column(3, 3), column(4, 3), types, tuple(ids))
+def tendon_geoms(model: mujoco.MjModel, poses: Poses) -> Geoms:
+    """Capsules from site to site, straight past any shape that a tendon wraps."""
+    rows = []
+    for tendon in np.flatnonzero(model.tendon_group < _FIRST_HIDDEN_GROUP):
+        last, rgba, material = None, model.tendon_rgba[tendon], model.tendon_matid[tendon]
+        rgba = model.mat_rgba[material] if material >= 0 and (rgba == _UNSET_RGBA).all() else rgba
+        for wrap in range(model.tendon_num[tendon] * (rgba[3] > 0)):
+            kind, site = (
+                x[model.tendon_adr[tendon] + wrap] for x in (model.wrap_type, model.wrap_objid)
+            )
+            if kind == mujoco.mjtWrap.mjWRAP_PULLEY.value:
+                last = None
+            elif kind == mujoco.mjtWrap.mjWRAP_SITE.value:
+                body = model.site_bodyid[site]
+                place = poses.xpos[body] + poses.xmat[body].reshape(3, 3) @ model.site_pos[site]
+                if last is not None:
+                    size = model.tendon_width[tendon], jnp.linalg.norm(place - last) / 2, 0
+                    frame = frame_along(place - last + 1e-9)
+                    rows.append((_Type.mjGEOM_CAPSULE, (place + last) / 2, frame, size, rgba[:3]))
+                last = place
+    return _of_rows(rows, -1, 1.0)
+
+
+def _of_rows(rows: Sequence[tuple[Any, ...]], index: int, opacity: float) -> Geoms:
+    """Primitives, each as its type, position, rotation, size and colour."""
+
+    def column(place: int, *shape: int) -> jax.Array:
+        return jnp.array([row[place] for row in rows], float).reshape(len(rows), *shape)
+
+    types, (ids, assets) = (
+        tuple(row[0].value for row in rows),
+        ((x,) * len(rows) for x in (index, -1)),
+    )
+    arrays = column(1, 3), column(2, 3, 3), column(3, 3), column(4, 3)
+    return Geoms(*arrays, types, ids, assets, (opacity,) * len(rows))
+
+
+def _ghost(model: mujoco.MjModel, marker: Marker, index: int) -> Geoms:
+    if len(marker.pos) != model.nbody:
+        raise ValueError(f"A ghost needs the poses of {model.nbody} bodies, not {len(marker.pos)}.")
+    ids = visible_ids(model)
+    ids = ids[model.body_weldid[model.geom_bodyid[ids]] > 0]
+    pos, turn = marker.pos[model.geom_bodyid[ids]], to_matrix(marker.quat[model.geom_bodyid[ids]])
+    return Geoms(
+        pos + (turn @ model.geom_pos[ids, :, None])[..., 0],
+        turn @ to_matrix(model.geom_quat[ids]),
+        jnp.asarray(model.geom_size[ids]),
+        jnp.tile(marker.rgb, (len(ids), 1)),
+        tuple(model.geom_type[ids].tolist()),
+        (index,) * len(ids),
+        tuple(model.geom_dataid[ids].tolist()),
+        (marker.opacity,) * len(ids),
+    )
 
 
 def _pieces(marker: Marker) -> list[tuple[Any, ...]]:

@@ -38,17 +38,18 @@ class OpenGLRenderer:
 
     def __call__(self, data: mujoco.MjData, poses: Poses, markers: Sequence[Marker]) -> np.ndarray:
         model, options = self._model, self._options
-        camera: Any = model_camera(model, options.camera)
+        camera: Any = model_camera(model, options.camera_in(model))
         if camera is None:
             lens = aim(model, poses, options.camera)
             camera = {"eye": lens.pos, "forward": -lens.mat[:, 2], "fovy": lens.fovy}
         shapes = []
         if markers:
-            geoms = marker_geoms(model, poses, markers)
-            columns = (np.asarray(x) for x in (geoms.size, geoms.pos, geoms.mat, geoms.rgb))
-            shapes = [
-                row for row in zip(geoms.types, geoms.ids, *columns, strict=True) if row[2].any()
-            ]
+            shown = [x if options.mode == "rgb" or x.shape != "ghost" else None for x in markers]
+            geoms = marker_geoms(model, poses, shown)
+            rgba = np.c_[geoms.rgb, geoms.opacities]
+            columns = (np.asarray(x) for x in (geoms.size, geoms.pos, geoms.mat, rgba))
+            rows = zip(geoms.types, geoms.ids, *columns, geoms.assets, strict=True)
+            shapes = [row for row in rows if row[2].any()]
         dtype, channels = _PIXELS[options.mode]
         image = np.empty((options.height, options.width, *channels), dtype)
         state = {name: getattr(data, name) for name in ("qpos", "mocap_pos", "mocap_quat")}
@@ -132,9 +133,6 @@ def _first_working(model: mujoco.MjModel, options: RenderOptions) -> _Worker:
         if chosen
         else "Install one: on Debian, Ubuntu or Colab, 'apt-get install libosmesa6'"
     )
-    failure = RuntimeError(
-        f"Drawing meshes or textures needs OpenGL, and no backend works here. {remedy}. "
-        "A scene without meshes can be drawn in plain colours with renderer='raycast'."
-    )
+    failure = RuntimeError(f"MuJoCo's renderer needs OpenGL, and no backend works here. {remedy}.")
     failure.add_note("\n".join(failures))
     raise failure

@@ -50,7 +50,7 @@ def _draw(
         data, camera if isinstance(camera, int) else _free(model, **camera), shown
     )
     scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = options["shadows"]
-    for kind, marker_id, size, pos, mat, rgb in markers:
+    for kind, marker_id, size, pos, mat, rgba, mesh in markers:
         geom = scene.geoms[scene.ngeom]
         mujoco.mjv_initGeom(
             geom,
@@ -58,8 +58,9 @@ def _draw(
             np.array(size),
             np.array(pos),
             np.ravel(mat),
-            np.array([*rgb, 1], np.float32),
+            np.array(rgba, np.float32),
         )
+        geom.dataid, geom.transparent = max(2 * mesh, -1), rgba[3] < 1
         geom.objtype, geom.objid, geom.segid = mujoco.mjtObj.mjOBJ_GEOM, marker_id, scene.ngeom
         scene.ngeom += 1
 

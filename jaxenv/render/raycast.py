@@ -1,8 +1,7 @@
 """The ray caster: what each ray from the camera hits, and whether that point is in shadow.
 
-A batch of small pictures, or any on an accelerator, is cast as whole arrays of rays. For a large
-picture on a CPU, each lane of a `simd` kernel loops over the rays of one tile, and skips the shapes
-whose bounding boxes do not reach it.
+On an accelerator a picture is cast as whole arrays of rays. On a CPU, each lane of a `simd` kernel
+loops over the rays of one tile, and skips the shapes whose bounding boxes do not reach it.
 """
 
 from collections.abc import Callable
@@ -15,10 +14,10 @@ import numpy as np
 
 from jaxenv.physics.rays.heightfield import heightfield
 from jaxenv.physics.rays.shapes import SHAPES, Shape, Vec, along, dot, unit
-from jaxenv.render.geoms import HEIGHTFIELD, PLANE, Geoms
+from jaxenv.render.geoms import HEIGHTFIELD, MESH, PLANE, Geoms
+from jaxenv.render.meshes import Meshes, meshes_of, packed, unpacked
 
 _CAMERA = (0.0, 0.0, 0.0)
-_NORMAL_STEPS = 511  # each component of a packed normal takes 10 bits
 
 
 class Hits(NamedTuple):
@@ -27,51 +26,60 @@ class Hits(NamedTuple):
     distance: jax.Array
     geom: jax.Array
     packed_normal: jax.Array
+    uv: Vec = ()  # on a mesh, if the caster was asked for them
 
     @property
     def normal(self) -> Vec:
-        parts = (self.packed_normal >> shift & 1023 for shift in (0, 10, 20))
-        return [jnp.float32(part) * (1 / _NORMAL_STEPS) - 1 for part in parts]
+        return unpacked(self.packed_normal)
 
 
-class _Solid(NamedTuple):
+class Solid(NamedTuple):
     """One geom's place and size as scalars, in the order of a row of the caster's table."""
 
     pos: Vec
     axes: list[Vec]
     size: Vec
     geom: jax.Array
+    place: Vec  # of a mesh, among `Meshes`
 
     @classmethod
-    def of(cls, row: jax.Array) -> "_Solid":
+    def of(cls, row: jax.Array) -> "Solid":
         values = list(row)
         axes: list[Vec] = [values[start : start + 3] for start in (3, 6, 9)]
-        return cls(values[:3], axes, values[12:15], row[15].astype(jnp.int32))
+        return cls(values[:3], axes, values[12:15], row[15].astype(jnp.int32), values[16:])
 
     def local(self, origin: Vec, direction: Vec) -> tuple[Vec, Vec]:
         offset = [o - p for o, p in zip(origin, self.pos, strict=True)]
         return [dot(a, offset) for a in self.axes], [dot(a, direction) for a in self.axes]
 
-    def extent(self, shape: Shape, directions: Any) -> tuple[jax.Array, jax.Array]:
+    def extent(self, shape: Shape | Meshes, directions: Any) -> tuple[jax.Array, jax.Array]:
         """The least and the greatest (n,) of its bounding box along `directions` (n, 3)."""
         centre, axes = dot(list(directions.T), self.pos), self.axes
         reach = [jnp.abs(dot(list(directions.T), axis)) for axis in axes]
-        radius = dot(reach, shape.half_extents(self.size))
+        radius = dot(
+            reach, self.size if isinstance(shape, Meshes) else shape.half_extents(self.size)
+        )
         return centre - radius, centre + radius
 
 
 class Caster:
     """Casts rays (n,) at `geoms`, whose positions are relative to the camera."""
 
-    def __init__(self, model: mujoco.MjModel, geoms: Geoms, by_tiles: bool) -> None:
-        self._by_tiles = by_tiles
-        types, count = np.array(geoms.types), len(geoms.types)
+    def __init__(
+        self, model: mujoco.MjModel, geoms: Geoms, by_tiles: bool, with_uv: bool = False
+    ) -> None:
+        self._by_tiles, self._with_uv = by_tiles, with_uv
+        types, count, assets = np.array(geoms.types), len(geoms.types), np.array(geoms.assets)
         axes, indices = geoms.mat.mT.reshape(count, 9), np.arange(count, dtype=np.float32)
-        table = jnp.hstack([geoms.pos, axes, geoms.size, indices[:, None]])
-        self._groups = [(SHAPES[t], table[types == t]) for t in SHAPES if t in types]
+        self.table = table = jnp.hstack([geoms.pos, axes, geoms.size, indices[:, None]])
+        self._groups: list[Any] = [(SHAPES[t], table[types == t]) for t in SHAPES if t in types]
+        if MESH in types:
+            ids, rows = assets[types == MESH], table[types == MESH]
+            meshes = meshes_of(model, tuple(np.unique(ids).tolist()))
+            columns = rows[:, :12], meshes.halves[ids], rows[:, 15:], meshes.places[ids]
+            self._groups.append((meshes, jnp.hstack(columns)))
         for index in np.flatnonzero(types == HEIGHTFIELD):
-            shape = heightfield(model, model.geom_dataid[geoms.ids[index]])
-            self._groups.append((shape, table[index, None]))
+            self._groups.append((heightfield(model, assets[index]), table[index, None]))
 
     def each(self, function: Callable[..., Any], *args: Any) -> Any:
         """Applies a function that works ray by ray."""
@@ -89,33 +97,48 @@ class Caster:
     def first_hits(self, rays: Vec, sides: jax.Array) -> Hits:
         """`sides` (4, 3) point into the frustum of the rays."""
 
-        def hit(shape: Shape, solid: _Solid, ray: Vec, nearest: Hits) -> Hits:
-            origin, direction = solid.local(_CAMERA, ray)
-            distance = shape.distance(origin, direction, solid.size)
-            normal = shape.normal(along(origin, direction, distance), solid.size)
+        def hit(shape: Any, solid: Solid, ray: Vec, nearest: Hits) -> Hits:
+            (origin, direction), uv = solid.local(_CAMERA, ray), nearest.uv
+            if isinstance(shape, Meshes):
+                distance, *spot = shape.hit(
+                    origin, direction, solid.size, solid.place, nearest.distance
+                )
+                normal, uv = shape.normal(*spot), tuple(shape.uv(*spot)) if uv else ()
+                facing = jnp.where(dot(normal, direction) > 0.2, -1, 1)  # an open mesh's inside
+                normal = [facing * x for x in normal]
+            else:
+                distance = shape.distance(origin, direction, solid.size)
+                normal = shape.normal(along(origin, direction, distance), solid.size)
             normal = unit([dot(row, normal) for row in zip(*solid.axes, strict=True)])
-            found = Hits(distance, solid.geom, _packed(normal))
+            found = Hits(distance, solid.geom, packed(normal), uv)
             is_nearer = (distance > 0) & (distance < nearest.distance)
             return jax.tree.map(lambda new, old: jnp.where(is_nearer, new, old), found, nearest)
 
-        def reaches(shape: Shape, solid: _Solid) -> jax.Array:
+        def reaches(shape: Shape, solid: Solid) -> jax.Array:
             return (solid.extent(shape, sides)[1] >= 0).all()
 
         size = rays[0].shape
-        sky = Hits(
-            jnp.full(size, jnp.inf, jnp.float32), *(jnp.full(size, x, jnp.int32) for x in (-1, 0))
-        )
+        far, zero = (jnp.full(size, x, jnp.float32) for x in (jnp.inf, 0))
+        geom, normal = (jnp.full(size, x, jnp.int32) for x in (-1, 0))
+        sky = Hits(far, geom, normal, (zero, zero) if self._with_uv else ())
         return self._sweep(self._groups, reaches, hit, rays, sky)
 
-    def in_shadow(self, points: Vec, sun: np.ndarray) -> jax.Array:
+    def in_shadow(self, points: Vec, sun: Any) -> jax.Array:
         """Whether a shape other than a plane lies between each point and the `sun` (3,)."""
-        across = np.linalg.svd(sun[None])[2][1:].astype(np.float32)
+        xp = np if isinstance(sun, np.ndarray) else jnp
+        across = xp.stack([level := xp.cross(sun, np.array([0.0, 1, 0])), xp.cross(sun, level)])
+        across, toward = across.astype(np.float32), list(sun.astype(np.float32))
 
-        def block(shape: Shape, solid: _Solid, point: Vec, blocked: jax.Array) -> jax.Array:
-            distance = shape.distance(*solid.local(point, sun.tolist()), solid.size)
+        def block(shape: Any, solid: Solid, point: Vec, blocked: jax.Array) -> jax.Array:
+            ray = solid.local(point, toward)
+            if isinstance(shape, Meshes):
+                limit = jnp.where(blocked > 0, 0, jnp.float32(jnp.inf))
+                distance = shape.hit(*ray, solid.size, solid.place, limit)[0]
+            else:
+                distance = shape.distance(*ray, solid.size)
             return blocked | ((distance > 0) & (distance < jnp.inf))
 
-        def reaches(shape: Shape, solid: _Solid) -> jax.Array:
+        def reaches(shape: Shape, solid: Solid) -> jax.Array:
             least, most = solid.extent(shape, across)
             return ((most >= low) & (least <= high)).all()
 
@@ -134,15 +157,15 @@ class Caster:
     def _sweep(
         self,
         groups: list[tuple[Shape, jax.Array]],
-        reaches: Callable[[Shape, _Solid], jax.Array],
-        update: Callable[[Shape, _Solid, Vec, Any], Any],
+        reaches: Callable[[Shape, Solid], jax.Array],
+        update: Callable[[Shape, Solid, Vec, Any], Any],
         rays: Vec,
         results: Any,
     ) -> Any:
         """Applies `update` to `results` for each geom that may reach the rays."""
 
         def visit(shape: Shape, results: Any, row: jax.Array) -> Any:
-            solid = _Solid.of(row)
+            solid = Solid.of(row)
             if not self._by_tiles:
                 return update(shape, solid, rays, results)
 
@@ -170,8 +193,3 @@ class Caster:
 
 def _with_row(array: jax.Array, index: jax.Array, row: jax.Array) -> jax.Array:
     return jax.lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
-
-
-def _packed(normal: Vec) -> jax.Array:
-    x, y, z = (jnp.int32((value + 1) * _NORMAL_STEPS + 0.5) for value in normal)
-    return x | y << 10 | z << 20

@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxenv._util.checks import check_name
 from jaxenv.core.task import Task
-from jaxenv.physics.engine import default_platform, on_host
+from jaxenv.physics.engine import on_host
 from jaxenv.physics.poses import Placement, Poses, place
 from jaxenv.render.camera import CameraChoice, check_camera, model_camera
-from jaxenv.render.geoms import has_meshes, has_textures
+from jaxenv.render.geoms import has_surfaces
 from jaxenv.render.picture import RenderOptions, picture
 
 
@@ -25,8 +25,8 @@ class Renderer:
         check_camera(model, options.camera)
         self._task, self._options, self._data = task, options, mujoco.MjData(model)
         if renderer == "raycast":
-            check_castable(model, options.camera, "Use renderer='opengl'.")
-        needs_opengl = _uncastable(model, options.camera) or has_textures(model)
+            check_castable(model, options.camera_in(model), "Use renderer='opengl'.")
+        needs_opengl = _uncastable(model, options.camera_in(model))
         self._opengl = None
         if renderer == "opengl" or (renderer == "auto" and needs_opengl):
             from jaxenv.render.opengl import opengl_renderer
@@ -50,8 +50,8 @@ def check_castable(model: mujoco.MjModel, camera: CameraChoice, remedy: str) -> 
 
 
 def _uncastable(model: mujoco.MjModel, camera: CameraChoice) -> str | None:
-    if has_meshes(model):
-        return "the scene shows meshes"
+    if has_surfaces(model):
+        return "the scene shows a flex, a skin or a distance field"
     index = model_camera(model, camera)
     if (
         index is not None
@@ -63,6 +63,4 @@ def _uncastable(model: mujoco.MjModel, camera: CameraChoice) -> str | None:
 
 @functools.partial(jax.jit, static_argnames="options")
 def _ray_cast(task: Task, poses: Poses, buffers: Any, options: RenderOptions) -> jax.Array:
-    return picture(
-        task.model, poses, task.markers(buffers), options, by_tiles=default_platform() == "cpu"
-    )
+    return picture(task.model, poses, task.markers(buffers), options)

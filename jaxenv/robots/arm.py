@@ -13,6 +13,27 @@ LONGEST_TIMESTEP = 0.01
 PADS = ("left_pad", "right_pad")
 
 
+@dataclass(frozen=True)
+class Gripper:
+    """A gripper of a model file.
+
+    Attributes:
+        fingers: the two bodies that grip.
+        joint: one that moves a finger. It is at `shut` with nothing between the fingers, and at
+            `wide` with room for the cube.
+        closed, opened: the actuator's controls that close the fingers, and open them so wide.
+        cube: the edge of the cube that suits it, in m.
+    """
+
+    fingers: tuple[str, ...]
+    joint: str
+    shut: float
+    wide: float
+    closed: float
+    opened: float
+    cube: float
+
+
 @dataclass(frozen=True, repr=False)
 class Arm(Mechanism):
     """A fixed arm. At home its tool points down.
@@ -21,10 +42,16 @@ class Arm(Mechanism):
         tool: how far the tool point lies along the z axis of the link "hand". Fingers close
             along its y axis.
         level: the hinges' angles at which the tool points along x, with one finger over the other.
+        size: its reach as a share of the Panda's, by which the tasks scale their scenes.
+        origin: the x and y about which they do, in m.
+        gripper: for an arm from a file, what the tasks need to know of it.
     """
 
     tool: float
     level: Vector
+    size: float = 1.0
+    origin: Vector = (0.0, 0.0)
+    gripper: Gripper | None = None
 
     @property
     def chain(self) -> tuple[Link, ...]:

@@ -7,6 +7,8 @@ from typing import Any, Self
 import mujoco
 import numpy as np
 
+from jaxenv.robots.source import Source
+
 Vector = tuple[float, ...]
 
 _UNTURNED = (1, 0, 0, 0)
@@ -44,6 +46,7 @@ class Motor:
         torque_limit: in N m; on a slide, read N for N m and m for rad.
         stiffness, servo_damping: the gains, in N m/rad and N m s/rad.
         armature, damping: the joint's passive properties, as in MJCF.
+        gear: the joint's torque for an actuator force of 1.
     """
 
     torque_limit: float
@@ -51,6 +54,7 @@ class Motor:
     servo_damping: float
     armature: float
     damping: float = 0.0
+    gear: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class Joint:
         follows: an earlier joint, with which this one moves as one and shares a servo.
         pos: a point of its axis, in its link's frame.
         swing: for an arm, how far it turns in walking for each metre that the first foot is ahead.
+        actuator: its servo's name, if that is not the joint's.
     """
 
     name: str
@@ -77,6 +82,7 @@ class Joint:
     follows: str = ""
     pos: Vector = (0, 0, 0)
     swing: float = 0.0
+    actuator: str = ""
 
 
 @dataclass(frozen=True)
@@ -114,11 +120,13 @@ class Mechanism:
         name: the robot's name.
         links: depth first, which is also the order of the joints. The first is the base.
         self_collisions: the pairs of shapes that collide with each other.
+        source: for a robot from a file, its model. The links then only name what the tasks use.
     """
 
     name: str
     links: tuple[Link, ...]
     self_collisions: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+    source: Source | None = field(default=None, kw_only=True)
 
     @property
     def base(self) -> str:
@@ -143,10 +151,11 @@ class Mechanism:
         return np.array([joint.range for joint in self.joints]).T
 
     def pose(self, positions: Iterable[Any]) -> dict[str, Any]:
-        """Positions of `joints`, by name and with those of the joints that follow them."""
+        """Positions of `joints`, by name and with those of all other joints but the base's."""
         driven = dict(zip(self.joint_names, positions, strict=True))
         every = (link.joint for link in self.links if link.joint)
-        return {joint.name: driven[joint.follows or joint.name] for joint in every}
+        resting = dict(self.source.resting) if self.source else {}
+        return resting | {joint.name: driven[joint.follows or joint.name] for joint in every}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -162,6 +171,8 @@ class Robot(Mechanism):
         fall_shapes: the shapes that touch the ground only after a fall.
         height: the base's height when it stands.
         top: how far its highest point then is above the base.
+        foot_shapes: for each foot, the shapes that touch the ground, if `feet` only mark them.
+        leg_joints: the joints that move a foot, if the links do not tell.
     """
 
     feet: tuple[tuple[str, ...], ...]
@@ -169,6 +180,8 @@ class Robot(Mechanism):
     fall_shapes: tuple[str, ...]
     height: float
     top: float
+    foot_shapes: tuple[tuple[str, ...], ...] = ()
+    leg_joints: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not len(self.feet) == len(self.gait_offsets) == len(self.knees):
@@ -182,6 +195,11 @@ class Robot(Mechanism):
         return tuple(sphere for foot in self.feet for sphere in foot)
 
     @property
+    def treads(self) -> tuple[tuple[str, ...], ...]:
+        """For each foot, the shapes that touch the ground."""
+        return self.foot_shapes or self.feet
+
+    @property
     def knees(self) -> list[Joint]:
         return [joint for joint in self.joints if joint.flexion]
 
@@ -192,6 +210,8 @@ class Robot(Mechanism):
     @property
     def upper_body(self) -> list[Joint]:
         """The joints that move no foot."""
+        if self.leg_joints:
+            return [joint for joint in self.joints if joint.name not in self.leg_joints]
         legs = {x.name for x in self.links if any(s.name in self.soles for s in x.shapes)}
         for link in reversed(self.links):
             legs |= {link.parent} if link.name in legs else set()

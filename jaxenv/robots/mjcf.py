@@ -1,253 +1,225 @@
-"""A legged robot's description, read from an MJCF file."""
+"""A legged robot from a model file."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from jaxenv._util.checks import check_name, check_names
+from jaxenv._util.checks import check_names
 from jaxenv._util.files import PathLike
-from jaxenv.physics import build
-from jaxenv.physics.names import part_names
-from jaxenv.render.geoms import colours, visible_ids
-from jaxenv.robots.description import Inertia, Joint, Link, Motor, Robot, Shape, Vector
+from jaxenv.robots import servos, simplifications, source
+from jaxenv.robots.description import Inertia, Joint, Link, Robot, Vector
+from jaxenv.robots.legs import Leg, completed, sole_of, with_bipeds_roles
+from jaxenv.robots.skeleton import skeleton_of
+from jaxenv.robots.source import ByJoint, Source, floats
 
-_PRIMITIVES = {x.value: x for x in (build.BOX, build.CAPSULE, build.CYLINDER, build.SPHERE)}
-_PRIMITIVES[build.ELLIPSOID.value] = build.ELLIPSOID
-_FREE, _BALL = mujoco.mjtJoint.mjJNT_FREE.value, mujoco.mjtJoint.mjJNT_BALL.value
+SIMPLIFICATIONS = ("feet_only", *simplifications.FOR_ANY, "skeleton")
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Leg:
-    """What an MJCF does not say of a leg.
-
-    Attributes:
-        foot: the body that it stands on.
-        knee: the joint that lifts the foot.
-        flexion: how far the knee turns from home to lift the foot, in rad and with its sign.
-        gait_offset: where the leg is in the gait cycle when that starts, in [0, 1). A trot has 0
-            for one diagonal pair and 0.5 for the other.
-        soles: spheres to stand on, as (x, y, z, radius) in the foot's frame, in m. By default they
-            are the foot's own colliding spheres.
-    """
-
-    foot: str
-    knee: str
-    flexion: float
-    gait_offset: float
-    soles: Sequence[Vector] = ()
+_FIRMNESS = 1.3  # 1/rad; a torque motor's stiffness over its limit
+_DAMPING_RATIO = 0.35
+_MARKER: dict[str, Any] = {"contype": 0, "conaffinity": 0, "group": 5}
 
 
 def from_mjcf(
     path: PathLike,
     *,
     name: str,
-    legs: Sequence[Leg],
+    legs: Sequence[Leg | str],
     home: str | Mapping[str, float],
     mobility: Mapping[str, float] | None = None,
-    servo: Mapping[str, float] | None = None,
+    servo: Mapping[str, ByJoint] | None = None,
+    simplify: str | Sequence[str] = (),
 ) -> Robot:
-    """Describes the robot in an MJCF file, so that the legged tasks can take it as `robot=`.
+    """The legged robot in an MJCF or URDF file, as it is, for the legged tasks' `robot=`.
 
-    It keeps the links, joints, inertias, limits and gains. The robot collides with the ground by
-    its soles, its knees and a capsule in its trunk, and a mesh is drawn as its bounding box. The
-    base is the one body with a free joint, with x ahead and z up. Actions follow the joints' order.
+    The base is the one body with a free joint, or a URDF's root, with x ahead and z up. Actions
+    follow the order of the joints. Wherever joints are named, patterns such as "*knee*" work too,
+    and a later one wins.
 
     Args:
         path: the file.
         name: the robot's name.
-        legs: its legs.
+        legs: for each, the name of its foot's body, or a `Leg`.
         home: how it stands: a keyframe's name, or angles in rad by joint, 0 if left out.
-        mobility: by joint, how much walking moves it beside a knee's 1; by default 1.
-        servo: "stiffness" (N m/rad), "servo_damping" (N m s/rad) and "torque_limit" (N m) for all
-            joints, in place of the file's. Torque motors need the first two.
+        mobility: by joint, how much walking moves it beside a knee's 1.
+        servo: "stiffness" (N m/rad), "servo_damping" (N m s/rad) and "torque_limit" (N m), each
+            for all joints or by joint, in place of the file's or of a torque motor's defaults.
+        simplify: any of "feet_only", "no_self_collisions", "primitives" and "converged_solver",
+            or "skeleton" alone.
     """
-    if not (file := Path(path).expanduser()).is_file():
-        raise FileNotFoundError(f"There is no file {str(path)!r}.")
-    model = mujoco.MjModel.from_xml_path(str(file))
-    bodies, joints = _bodies(model), part_names(model, "joint")
-    mobility, servo = mobility or {}, servo or {}
-    check_names("joint", (*mobility, *(leg.knee for leg in legs)), joints)
-    for name_of_joint, share in mobility.items():
-        if not 0 < share < np.inf:
-            raise ValueError(f"The mobility of {name_of_joint!r} must be above 0, not {share}.")
-    check_names("foot body", (leg.foot for leg in legs), part_names(model, "body"))
-    check_names("servo setting", servo, ("stiffness", "servo_damping", "torque_limit"))
-    legs = sorted(legs, key=lambda leg: joints[leg.knee])  # as `Robot.knees` has them
-    soles = {leg.foot: _soles(model, leg) for leg in legs}
-    if len({len(spheres) for spheres in soles.values()}) != 1:
-        raise ValueError("legs must not be empty, and each foot needs as many soles as the others.")
-    data, flexions = _at_home(model, bodies[0], home), {leg.knee: leg.flexion for leg in legs}
+    given: dict[str, Any] = {"legs": legs, "home": home, "mobility": mobility, "servo": servo}
+    names = simplifications.chosen(simplify, SIMPLIFICATIONS)
+    if (is_skeleton := "skeleton" in names) and len(names) > 1:
+        raise ValueError("A skeleton leaves nothing else to simplify: give it alone.")
+    spec = source.read_model(path, is_floating=True)
+    base = _base(spec)
+    pose = _home(spec.compile(), home)
+    source.isolate(spec, base)
+    servos.add_missing_motors(spec)
+    servos.sort_actuators(spec)
+    chosen = _checked(spec, [Leg(foot=x) if isinstance(x, str) else x for x in legs])
+    is_biped, driven = len(chosen) <= 2, [actuator.target for actuator in spec.actuators]
+    check_names("joint", (leg.knee for leg in chosen if leg.knee), driven)
 
-    def link(body: int) -> Link:
-        shapes = (*_drawn(model, body), *soles.get(model.body(body).name, ()))
-        inertia = Inertia(
-            float(model.body_mass[body]),
-            *(_floats(x[body]) for x in (model.body_ipos, model.body_inertia, model.body_iquat)),
-        )
-        if body == bodies[0]:
-            return Link(_name(model, body), inertia, (*shapes, _trunk(inertia)))
-        if joint := _joint(model, data, body, servo):
-            roles: dict[str, Any] = {
-                "mobility": mobility.get(joint.name, 1),
-                "flexion": flexions.get(joint.name, 0),
-            }
-            joint = dataclasses.replace(joint, **roles)
-            if joint.flexion:
-                size = max(sole.size for sole in soles[legs[0].foot])
-                shapes += (Shape(build.SPHERE, size, build.UNSEEN, joint.pos, f"{joint.name}_cap"),)
-        frame = _floats(model.body_pos[body]), _floats(model.body_quat[body])
-        parent = _name(model, model.body_parentid[body])
-        return Link(_name(model, body), inertia, shapes, parent, *frame, joint)
+    if not is_skeleton:
+        model = spec.compile()
+        standing = source.posed(model, pose)
+        own = [x for leg in chosen for x in sole_of(model, standing, leg.foot, is_biped)[0]]
+        only = own if "feet_only" in names else None
+        simplifications.apply(spec, names, pose, only, flat=own if is_biped else ())
+    model = spec.compile()
+    data = source.posed(model, pose)
+    shapes, soles = zip(*(sole_of(model, data, x.foot, is_biped) for x in chosen), strict=True)
+    height, top = _extent(model, data, chosen, soles)
+    chosen = completed(model, pose, chosen, soles, driven)
+    order = sorted(range(len(chosen)), key=lambda i: driven.index(chosen[i].knee))  # as the knees
+    chosen, shapes, soles = ([x[i] for i in order] for x in (chosen, shapes, soles))  # type: ignore[assignment]
 
-    def lowest(foot: str, sole: Shape) -> float:
-        return data.body(foot).xpos[2] + data.body(foot).xmat[6:] @ sole.place - sole.size[0]
+    gains = servos.given_gains(servo, driven)
+    chains = (source.joints_above(model, model.body(leg.foot).id) for leg in chosen)
+    in_legs = {model.joint(joint).name for chain in chains for joint in chain[1:]}
+    firm = _legs_firmness(model, chosen, driven, gains, height)
+    firmness = [firm if joint in in_legs else _FIRMNESS for joint in driven]
+    joints = servos.make_servos(spec, pose, gains, firmness, _DAMPING_RATIO)
+    if is_biped and not is_skeleton:
+        first_side = np.sign(data.body(chosen[0].foot).xpos[1]) or 1
+        joints = with_bipeds_roles(data, joints, in_legs, height)
+        joints = [dataclasses.replace(x, swing=float(first_side * x.swing)) for x in joints]
+    joints = _with_given_roles(joints, chosen, mobility or {})
 
-    geoms = np.isin(model.geom_bodyid, bodies)
+    # Below the base, what touches the ground is a leg's. All else does so only after a fall.
+    in_leg = [model.joint(x).bodyid[0] for x in in_legs]
+    trunk = source.meets_floor(model) & ~np.isin(model.body_weldid[model.geom_bodyid], in_leg)
+    fall_shapes = tuple(_named(spec, geom) for geom in np.flatnonzero(trunk))
+    foot_shapes = tuple(tuple(_named(spec, geom) for geom in foot) for foot in shapes)
+    count = max(map(len, soles))
+    marks = {
+        x.foot: [y[i % len(y)] for i in range(count)] for x, y in zip(chosen, soles, strict=True)
+    }
+    feet = tuple(tuple(f"{foot}_sole{i}" for i in range(count)) for foot in marks)
+    robot = Robot(
+        name=name,
+        links=_links(model, joints),
+        feet=feet,
+        gait_offsets=floats(leg.gait_offset for leg in chosen),
+        fall_shapes=fall_shapes,
+        height=height,
+        top=top,
+        foot_shapes=foot_shapes,
+        leg_joints=tuple(sorted(in_legs)),
+    )
+    if is_skeleton:
+        return skeleton_of(robot, model, marks)
+
+    for foot, own_names in zip(marks, feet, strict=True):
+        for sole, (*place, radius) in zip(own_names, marks[foot], strict=True):
+            spec.body(foot).add_geom(name=sole, pos=place, size=(radius, 0, 0), **_MARKER)
+    source.place(base, (0, 0, height))
+    source.add_frame(spec, base, alias="imu")
+    kept = Source.of(
+        spec,
+        pose,
+        driven,
+        longest_timestep=servos.longest_timestep(spec, pose, gains),
+        simplify=names,
+        remake=functools.partial(from_mjcf, path, name=name, **given),
+    )
+    return dataclasses.replace(robot, source=kept)
+
+
+def _base(spec: mujoco.MjSpec) -> mujoco.MjsBody:
+    free = [joint for joint in spec.joints if joint.type == source.FREE]
+    if len(free) != 1:
+        raise ValueError(f"The model must have one free joint, the base's, not {len(free)}.")
+    if len(free[0].parent.find_all("joint")) < len(spec.joints):
+        raise ValueError("The model has joints outside the robot. Give the robot's own file.")
+    free[0].name = "root"
+    return free[0].parent
+
+
+def _home(model: mujoco.MjModel, home: str | Mapping[str, float]) -> np.ndarray:
+    """A whole `qpos`, with the base upright at the origin."""
+    qpos = source.home_pose(model, home)
+    qpos[:7] = (0, 0, 0, 1, 0, 0, 0)
+    return qpos
+
+
+def _checked(spec: mujoco.MjSpec, legs: list[Leg]) -> list[Leg]:
+    """Also gives each foot the soles that its leg lists."""
+    feet = [leg.foot for leg in legs]
+    check_names("foot body", feet, [body.name for body in spec.bodies[1:]])
+    if not feet or len(set(feet)) < len(feet):
+        raise ValueError("legs must not be empty, and each needs a foot of its own.")
+    for leg in (leg for leg in legs if len(leg.soles)):
+        if any(len(sphere) != 4 or sphere[3] <= 0 for sphere in leg.soles):
+            raise ValueError(f"The soles of {leg.foot!r} must be [(x, y, z, radius), ...].")
+        body = spec.body(leg.foot)
+        names = {geom.name for geom in body.geoms}
+        for pair in (x for x in spec.pairs if {x.geomname1, x.geomname2} & names):
+            spec.delete(pair)
+        for geom in body.geoms:
+            geom.contype = geom.conaffinity = 0
+        bits = {"contype": source.ROBOT_BIT | source.GROUND_BIT, "conaffinity": 0}
+        for *place, radius in leg.soles:
+            body.add_geom(pos=place, size=(radius, 0, 0), group=3, **bits)
+    return legs
+
+
+def _extent(
+    model: mujoco.MjModel, data: mujoco.MjData, legs: list[Leg], soles: Sequence[list[Vector]]
+) -> tuple[float, float]:
+    """How far the robot reaches below its base and above it."""
+    height = -min(
+        data.body(leg.foot).xpos[2] + data.body(leg.foot).xmat[6:] @ place - radius
+        for leg, own in zip(legs, soles, strict=True)
+        for *place, radius in own
+    )
+    if height <= 0:
+        raise ValueError("At home the feet are not below the base. Check home, and that z is up.")
+    geoms = model.geom_bodyid > 0
     upward = data.geom_xmat[geoms, 6:]
     centres, halves = np.split(model.geom_aabb[geoms], 2, axis=1)
     tops = data.geom_xpos[geoms, 2] + np.sum(upward * centres + np.abs(upward) * halves, axis=1)
-    height = -min(lowest(foot, sole) for foot in soles for sole in soles[foot])
-    if height <= 0:
-        raise ValueError("At home the feet are not below the base. Check home, and that z is up.")
-    return Robot(
-        name=name,
-        links=tuple(map(link, bodies)),
-        feet=tuple(tuple(sole.name for sole in soles[leg.foot]) for leg in legs),
-        gait_offsets=tuple(leg.gait_offset for leg in legs),
-        fall_shapes=("trunk",),
-        height=float(height),
-        top=float(tops.max(initial=0)),
-    )
+    return float(height), float(tops.max(initial=0))
 
 
-def _bodies(model: mujoco.MjModel) -> list[int]:
-    """The base, and then all that hang from it."""
-    bases = model.jnt_bodyid[model.jnt_type == _FREE]
-    if len(bases) != 1:
-        raise ValueError(f"The model must have one free joint, the base's, not {len(bases)}.")
-    if model.neq or model.ntendon:
-        raise ValueError(
-            "A description is a tree of servos, but the model has equalities or tendons. Remove "
-            "them, or write a Task whose scene is this file."
-        )
-    return np.flatnonzero(model.body_rootid == bases[0]).tolist()
+def _legs_firmness(
+    model: mujoco.MjModel, legs: list[Leg], driven: list[str], gains: servos.Gains, height: float
+) -> float:
+    """More than the usual where the knees are weak for the robot's weight."""
+    knees = (model.actuator(driven.index(leg.knee or "")) for leg in legs)
+    together = sum(servos.torque_limit(model, knee, gains) or np.inf for knee in knees)
+    weight = model.body_mass.sum() * np.linalg.norm(model.opt.gravity)
+    return float(_FIRMNESS * max(1, weight * height / together))
 
 
-def _at_home(model: mujoco.MjModel, base: int, home: str | Mapping[str, float]) -> mujoco.MjData:
-    data = mujoco.MjData(model)
-    if isinstance(home, str):
-        check_name("keyframe", home, part_names(model, "key"))
-        data.qpos = model.key(home).qpos
-    else:
-        check_names("joint", home, part_names(model, "joint"))
-        for joint, angle in home.items():
-            data.joint(joint).qpos = angle
-    data.joint(model.body_jntadr[base]).qpos = (0, 0, 0, 1, 0, 0, 0)
-    mujoco.mj_kinematics(model, data)
-    return data
-
-
-def _joint(
-    model: mujoco.MjModel, data: mujoco.MjData, body: int, servo: Mapping[str, float]
-) -> Joint | None:
-    if not model.body_jntnum[body]:
-        return None
-    joint = model.joint(model.body_jntadr[body])
-    if model.body_jntnum[body] > 1 or joint.type == _BALL or joint.qpos0 or not joint.name:
-        raise ValueError(
-            f"The body {_name(model, body)!r} must have one named hinge or slide, with ref 0."
-        )
-    # MuJoCo takes a range of (0, 0) for none.
-    low, high = map(float, joint.range * joint.limited)
-    home = float(data.joint(joint.id).qpos[0])
-    if low < high and not low <= home <= high:
-        raise ValueError(f"The home of {joint.name!r}, {home:g}, is not in {low:g} to {high:g}.")
-    return Joint(
-        joint.name,
-        _floats(joint.axis),
-        (low, high),
-        _motor(model, joint, servo),
-        home=home,
-        slides=bool(joint.type == build.SLIDE.value),
-        pos=_floats(joint.pos),
-    )
-
-
-def _motor(model: mujoco.MjModel, joint: Any, servo: Mapping[str, float]) -> Motor:
-    on_joints = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
-    ids = np.flatnonzero(on_joints & (model.actuator_trnid[:, 0] == joint.id))
-    if len(ids) != 1:
-        raise ValueError(f"The joint {joint.name!r} must have one actuator, not {len(ids)}.")
-    actuator = model.actuator(ids[0])
-    gear, gain, (_, spring, damper) = (
-        abs(actuator.gear[0]),
-        actuator.gainprm[0],
-        actuator.biasprm[:3],
-    )
-    is_servo = actuator.biastype != mujoco.mjtBias.mjBIAS_NONE.value and spring < 0
-    limits = [gear * np.abs(actuator.forcerange).max()] if actuator.forcelimited else []
-    if model.jnt_actfrclimited[joint.id]:
-        limits.append(np.abs(model.jnt_actfrcrange[joint.id]).max())
-    if actuator.ctrllimited and not is_servo:
-        limits.append(gear * gain * np.abs(actuator.ctrlrange).max())
-    values = (
-        {"stiffness": -spring * gear**2, "servo_damping": -damper * gear**2} if is_servo else {}
-    )
-    values |= ({"torque_limit": min(limits)} if limits else {}) | dict(servo)
-    if missing := sorted({"stiffness", "servo_damping", "torque_limit"} - set(values)):
-        raise ValueError(
-            f"The file gives the joint {joint.name!r} no {' or '.join(missing)}: add to servo=."
-        )
-    values |= {"armature": joint.armature[0], "damping": joint.damping[0]}
-    return Motor(**{key: float(value) for key, value in values.items()})
-
-
-def _soles(model: mujoco.MjModel, leg: Leg) -> list[Shape]:
-    is_solid = (model.geom_contype | model.geom_conaffinity) != 0
-    is_solid[[*model.pair_geom1, *model.pair_geom2]] = True
-    is_sphere = model.geom_type == build.SPHERE.value
-    own = is_solid & is_sphere & (model.geom_bodyid == model.body(leg.foot).id)
-    spheres = list(leg.soles) or np.c_[model.geom_pos[own], model.geom_size[own, 0]].tolist()
-    if not spheres or any(len(sphere) != 4 or sphere[3] <= 0 for sphere in spheres):
-        raise ValueError(
-            f"The foot {leg.foot!r} needs a colliding sphere, or soles=[(x, y, z, radius), ...]."
-        )
+def _with_given_roles(
+    joints: list[Joint], legs: list[Leg], mobility: Mapping[str, float]
+) -> list[Joint]:
+    shares = source.by_joint("mobility", mobility, [joint.name for joint in joints])
+    for name in (name for name, share in shares.items() if share <= 0):
+        raise ValueError(f"The mobility of {name!r} must be above 0, not {shares[name]:g}.")
+    flexions: dict[Any, Any] = {leg.knee: leg.flexion for leg in legs}
     return [
-        Shape(build.SPHERE, (float(radius),), build.CHARCOAL, _floats(place), f"{leg.foot}_sole{i}")
-        for i, (*place, radius) in enumerate(spheres)
+        dataclasses.replace(
+            x, mobility=shares.get(x.name, x.mobility), flexion=flexions.get(x.name, 0)
+        )
+        for x in joints
     ]
 
 
-def _drawn(model: mujoco.MjModel, body: int) -> list[Shape]:
-    shapes, rgba = [], colours(model)
-    for index in np.intersect1d(visible_ids(model), np.flatnonzero(model.geom_bodyid == body)):
-        geom = model.geom(index)
-        kind, size, shift = _PRIMITIVES.get(geom.type[0]), geom.size, np.zeros(3)
-        if kind is None:
-            kind, size = build.BOX, np.maximum(model.geom_aabb[index, 3:], 1e-4)
-            mujoco.mju_rotVecQuat(shift, model.geom_aabb[index, :3], geom.quat)
-        place, quat = _floats(geom.pos + shift), _floats(geom.quat)
-        shapes.append(Shape(kind, _floats(size), _floats(rgba[index]), place, quat=quat))
-    return shapes
+def _links(model: mujoco.MjModel, joints: list[Joint]) -> tuple[Link, ...]:
+    """The base and a link for each driven joint, by name alone: the model has all else."""
+    none = Inertia(0, (0, 0, 0), (0, 0, 0))
+    bodies = (model.body(model.joint(joint.name).bodyid[0]).name for joint in joints)
+    driven = (Link(body, none, joint=joint) for body, joint in zip(bodies, joints, strict=True))
+    return (Link(model.body(1).name, none), *driven)
 
 
-def _trunk(inertia: Inertia) -> Shape:
-    """The capsule along the inside of the box that has the base's inertia."""
-    moments, end = np.array(inertia.moments), np.zeros(3)
-    halves = np.sqrt(np.maximum(1.5 * (moments.sum() - 2 * moments) / inertia.mass, 1e-6))
-    axis = np.eye(3)[halves.argmax()] * max(np.ptp(halves), 1e-3)
-    mujoco.mju_rotVecQuat(end, axis, np.array(inertia.quat))
-    ends = _floats([*(inertia.centre - end), *(inertia.centre + end)])
-    return Shape(build.CAPSULE, (float(halves.min()),), build.UNSEEN, ends, "trunk")
-
-
-def _name(model: mujoco.MjModel, body: int) -> str:
-    return model.body(body).name or f"body{body}"
-
-
-def _floats(values: Any) -> Vector:
-    return tuple(map(float, values))
+def _named(spec: mujoco.MjSpec, index: Any) -> str:
+    geom = spec.geoms[index]
+    geom.name = geom.name or f"{geom.parent.name}_geom{index}"
+    return str(geom.name)

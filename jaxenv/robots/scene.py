@@ -1,6 +1,6 @@
 """The scene that is built from a robot's description."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import mujoco
 import numpy as np
@@ -9,16 +9,29 @@ from jaxenv.physics import build
 from jaxenv.robots.description import Joint, Mechanism, Robot, Shape
 
 
-def build_scene(robot: Robot, timestep: float) -> mujoco.MjSpec:
+def build_scene(robot: Robot, timestep: float, readings: Collection[str] = ()) -> mujoco.MjSpec:
     """The robot on a floor, with a free joint "root" and a site "imu" on its base."""
-    spec = build.new_scene(robot.name, timestep, **build.GROUND)
-    add_robot(spec, robot, gripping=robot.soles)
-    base = spec.body(robot.base)
-    base.pos = (0, 0, robot.height)
-    base.add_freejoint(name="root")
-    base.add_site(name="imu")
+    if robot.source:
+        spec = robot.source.scene(timestep, readings)
+    else:
+        spec = build.new_scene(robot.name, timestep, **build.GROUND)
+        add_robot(spec, robot, gripping=robot.soles)
+        base = spec.body(robot.base)
+        base.pos = (0, 0, robot.height)
+        base.add_freejoint(name="root")
+        base.add_site(name="imu")
     eye = np.multiply(0.135 + 0.44 * (robot.height + robot.top), (2.2, -3.7, 1.5))
-    build.add_camera(base, "track", eye=eye, target=(0, 0, -0.07))
+    for name in ("track", build.DEFAULT_CAMERA)[: 2 if robot.source else 1]:
+        if not spec.camera(name):
+            build.add_camera(spec.body(robot.base), name, eye=eye, target=(0, 0, -0.07))
+    if not spec.camera("video"):
+        # A long lens, on the middle of the robot and the arrows above it.
+        tall = robot.height + robot.top
+        eye = (1.12 + 1.62 * tall) * np.array([0.42, -0.87, 0.27])
+        build.add_camera(
+            spec.body(robot.base), "video", eye, (0, 0, (robot.top - robot.height) / 2 + 0.04)
+        )
+        spec.camera("video").fovy = 28
     return spec
 
 

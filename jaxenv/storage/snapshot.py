@@ -89,7 +89,8 @@ def load_state(file: PathLike | IO[bytes], env: Env, *, other_model: bool = Fals
     if arrays["reward"].dtype == np.float64 and not jax.enable_x64.value:
         raise ValueError(f"{label} is in 64-bit, and would lose digits: turn on jax_enable_x64.")
     label = f"{label} does not fit this env"
-    if earlier := earlier_options(task_name(env)):
+    fields = vars(env.task)
+    if earlier := {k: x for k, x in earlier_options(fields).items() if fields.get(k, x) != x}:
         label += f" (if an earlier jaxenv saved it, make the env with {earlier})"
     return _state_from(arrays, env, label)
 

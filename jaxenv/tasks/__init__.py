@@ -27,6 +27,8 @@ from jaxenv.tasks.manipulation.cabinet import Cabinet
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
 from jaxenv.tasks.manipulation.lift import Lift
 from jaxenv.tasks.manipulation.peg import Peg
+from jaxenv.tasks.manipulation.push import Push
+from jaxenv.tasks.manipulation.reach import Reach
 from jaxenv.tasks.manipulation.reorient import Reorient
 from jaxenv.tasks.manipulation.scripted import scripted_policy
 from jaxenv.tasks.manipulation.stewart import Stewart
@@ -55,7 +57,9 @@ __all__ = [
     "Peg",
     "Pendulum",
     "PointMass",
+    "Push",
     "Quadruped",
+    "Reach",
     "Reacher",
     "Reorient",
     "RobotTask",

@@ -1,7 +1,7 @@
 """The base of tasks on real robots: observations in named parts, and the sim-to-real kit."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -42,13 +42,42 @@ class RobotTask(Task):
         last_action: jax.Array  # (action_size,)
         actions: Delay
 
+    def __new__(cls, *unnamed: Any, **options: Any) -> Self:
+        task = super().__new__(cls, *unnamed, **options)
+        vars(task)["_given"] = set(options)
+        return task
+
     def __post_init__(self) -> None:
+        given = vars(self).pop("_given")
+        for owner in type(self).__mro__:  # a default in a user's subclass counts as given
+            given |= set() if owner.__module__.startswith("jaxenv.") else set(vars(owner))
+        fitted = self._fitted_to(getattr(self, "robot", None))
+        weights = fitted.pop("weights", {})
+        vars(self).update({name: x for name, x in fitted.items() if name not in given})
+        if weights and isinstance(own := self.weights, Mapping):
+            vars(self)["weights"] = {**weights, **own} if "weights" in given else {**own, **weights}
         super().__post_init__()
         check_within(self, 0, np.inf, "timestep")
         for name, width in self.noise.items():
             check_range(f"The noise of {name!r}", (0, width))
         check_ranges(self, "action_delay")
         check_randomization(self.randomization)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed. A robot from a file brings the options that suit it."""
+        if "robot" in changes and changes["robot"] != getattr(self, "robot", None):
+            fitted = self._fitted_to(changes["robot"])
+            if "weights" in fitted and isinstance(changes.get("weights"), Mapping):
+                changes["weights"] = {**fitted["weights"], **changes["weights"]}
+            changes = fitted | changes
+        return super().replace(**changes)
+
+    def options_for(self, robot: Any) -> dict[str, Any]:
+        """The defaults that suit a robot from a file, in place of the class's."""
+        return {}
+
+    def _fitted_to(self, robot: Any) -> dict[str, Any]:
+        return self.options_for(robot) if getattr(robot, "source", None) else {}
 
     def randomize(self, key: jax.Array, persistent: Any) -> Values:
         drawn = randomize(self.model, key, self.randomization)

@@ -17,6 +17,7 @@ from jaxenv.testing.bench import Bench, distances, require
 AGREEING_SHARE = 0.9
 _FREE_STEPS = 5
 _HARD_STEPS = (4, 16, 64)  # after which states are taken, with the actions held at their ends
+_PICTURES = ("pixels", "depth", "segmentation")  # in which an edge may move by a pixel
 
 
 def agrees_with(bench: Bench, other: Bench, tolerance: float) -> None:
@@ -64,7 +65,7 @@ def _values(model: mujoco.MjModel, state: State) -> Iterator[tuple[str, Any]]:
     yield "the activations", physics.act
     yield from ((f"the reading {name!r}", x) for name, x in physics.readings.items())
     yield from (
-        (f"the observation {name!r}", x) for name, x in state.obs.items() if name != "pixels"
+        (f"the observation {name!r}", x) for name, x in state.obs.items() if name not in _PICTURES
     )
 
 

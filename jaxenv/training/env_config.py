@@ -153,10 +153,7 @@ def transforms_of(env: Env, entry: str | None = None) -> list[dict[str, Any]]:
             entries = {"entries": list(layer.entries)} if layer.entries else {}
             calls.append({"name": "stack_observations", "count": layer.count, **entries})
         elif isinstance(layer, Pixels):
-            options = {
-                name: plain(getattr(layer.options, name)) for name in _parameters(with_pixels)
-            }
-            calls.append({"name": "with_pixels"} | options)
+            calls.append({"name": "with_pixels"} | plain(layer.arguments))
     return [*calls, _AUTORESET] if layers.autoreset and entry is None else calls
 
 

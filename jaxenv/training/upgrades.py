@@ -33,7 +33,7 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
         plain |= _PLAIN_PPO
     if algorithm.keys() >= {"target_entropy", "n_step", "critic_obs"}:
         plain |= _PLAIN_SAC
-    options = earlier_options(config["task"]) | config["options"]
+    options = earlier_options(config["options"]) | config["options"]
     return config | {"format_version": 3, "algorithm": plain | algorithm, "options": options}
 
 

@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from flax.core import FrozenDict
 
 from jaxenv.core.env import Env, layers_of, refuse_batch, with_layers
 from jaxenv.core.layers import Filter
@@ -14,29 +17,75 @@ from jaxenv.core.task import Task
 from jaxenv.physics import Engine
 from jaxenv.physics.poses import Placement
 from jaxenv.render.camera import CameraChoice
-from jaxenv.render.picture import RenderOptions, picture
+from jaxenv.render.looks import Look, checked_widths
+from jaxenv.render.picture import Mode, RenderOptions, picture
 from jaxenv.render.renderer import Renderer, check_castable
+
+_ENTRIES = {"rgb": "pixels", "depth": "depth", "segmentation": "segmentation"}
+_FARTHEST = 20.0  # m; an observation must be finite
+_MOST_CAMERAS = 8
 
 
 @dataclasses.dataclass(frozen=True)
-class Pixels(Filter):
-    options: RenderOptions
-    creates = "pixels"
-    obstacle = "the ray caster of with_pixels"
+class LookSeed(Filter):
+    """Two numbers for each episode, which decide its randomised look."""
+
+    creates = "look"
 
     def apply(
         self, task: Task, engine: Engine, state: State, last: Arrays | None, is_step: bool
     ) -> Arrays:
-        return state.obs.copy(
-            {
-                "pixels": _traced_picture(
-                    task, state.physics.placement, state.buffers, engine, self.options
-                )
-            }
-        )
+        drawn = jax.random.uniform(state.key, (2,), jnp.float32) if last is None else last["look"]
+        return state.obs.copy({"look": drawn})
 
     def undo(self, obs: Arrays) -> Arrays:
-        return obs.pop("pixels")[0]
+        return obs.pop("look")[0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pixels(Filter):
+    views: tuple[RenderOptions, ...]  # which differ in their cameras alone
+    randomize: FrozenDict[str, float]
+    obstacle = "the ray caster of with_pixels"
+
+    @property
+    def creates(self) -> str:  # type: ignore[override]
+        return _ENTRIES[self.views[0].mode]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Of `with_pixels`. Those that not every stored run has are left out at their defaults."""
+        view, cameras = self.views[0], [view.camera for view in self.views]
+        always = {
+            x: getattr(view, x) for x in ("width", "height", "camera", "shadows", "antialias")
+        }
+        others = {
+            "camera": cameras[1:] and cameras,
+            "mode": view.mode != "rgb" and view.mode,
+            "details": view.details,
+            "randomize": dict(self.randomize),
+        }
+        return always | {name: x for name, x in others.items() if x}
+
+    def apply(
+        self, task: Task, engine: Engine, state: State, last: Arrays | None, is_step: bool
+    ) -> Arrays:
+        images = []
+        for index, view in enumerate(self.views):
+            look = None
+            if self.randomize:
+                words = jnp.int32(state.obs["look"][-2:] * 2**24)
+                key = functools.reduce(jax.random.fold_in, words, jax.random.key(0))
+                look = Look.draw(key, index, task.model.ngeom, self.randomize)
+            image = _traced_picture(
+                task, state.physics.placement, state.buffers, engine, view, look
+            )
+            image = jnp.minimum(image, _FARTHEST) if view.mode == "depth" else image
+            images.append(jnp.atleast_3d(image))
+        return state.obs.copy({self.creates: jnp.concatenate(images, axis=-1)})
+
+    def undo(self, obs: Arrays) -> Arrays:
+        return obs.pop(self.creates)[0]
 
 
 def with_pixels(
@@ -44,22 +93,40 @@ def with_pixels(
     *,
     width: int = 64,
     height: int = 64,
-    camera: CameraChoice = None,
+    camera: CameraChoice | Sequence[CameraChoice] = None,
     shadows: bool = True,
     antialias: bool = False,
+    mode: Mode = "rgb",
+    details: bool = False,
+    randomize: bool | Mapping[str, float] = False,
 ) -> Env:
-    """An env whose `obs["pixels"]`, uint8 (height, width, 3), is ray cast inside its step.
+    """An env that ray casts pictures inside its step. Apply it once for each `mode` that you want.
 
-    The arguments are those of `draw`. Textured shapes show their plain colour.
+    Args:
+        env: the env to extend.
+        width, height, shadows, antialias, details: as for `draw`.
+        camera: one as for `draw`, or a list of n, whose pictures are joined along the last axis.
+        mode: "rgb" adds `obs["pixels"]`, uint8 (height, width, 3 n). "depth" adds `obs["depth"]`,
+            float32 (height, width, n) in m and at most 20, and "segmentation" an int32 entry of
+            that name and shape.
+        randomize: whether each episode draws its own look, or half-widths for any of "colour" (of
+            RGB from 0 to 1), "light" (a share), "camera_position" (m) and "camera_angle" (rad).
+            It adds `obs["look"]`, the episode's seed for them.
     """
+    cameras = camera if isinstance(camera, list | tuple) else [camera]
+    if not 0 < len(cameras) <= _MOST_CAMERAS:
+        raise ValueError(f"with_pixels takes 1 to {_MOST_CAMERAS} cameras, not {len(cameras)}.")
     options = RenderOptions(
-        width=width, height=height, camera=camera, shadows=shadows, antialias=antialias
+        width=width, height=height, shadows=shadows, antialias=antialias, mode=mode, details=details
     )
-    filters = (*layers_of(env).filters, Pixels(options))
-    _check_traceable(env.task, options)
-    if "pixels" in env.observation_spec:
-        raise ValueError("This env has obs['pixels'] already: apply with_pixels once.")
-    return with_layers(env, filters=filters)
+    views = tuple(options.replace(camera=x) for x in cameras)
+    layer, filters = Pixels(views, FrozenDict(checked_widths(randomize))), layers_of(env).filters
+    for view in views:
+        _check_traceable(env.task, view)
+    seed = (LookSeed(),) if layer.randomize and LookSeed() not in filters else ()
+    for added in (x.creates for x in (*seed, layer) if x.creates in env.observation_spec):
+        raise ValueError(f"This env has obs[{added!r}] already: apply with_pixels once for a mode.")
+    return with_layers(env, filters=(*filters, *seed, layer))
 
 
 def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> Any:
@@ -68,11 +135,12 @@ def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> A
     Args:
         env: the env that `state` belongs to.
         state: one env's state.
-        renderer: "raycast", "opengl" (MuJoCo's own), or "auto": OpenGL only for a scene with
-            meshes or textures.
+        renderer: "raycast", "opengl" (MuJoCo's own), or "auto": OpenGL only for what the ray
+            caster refuses.
         **options: `width=480` and `height=360`, in pixels and at most 4,096; `camera`, one of
-            the model's by name or a `Camera`, by default the model's first; `shadows=True`;
-            `antialias=True`; and `mode="rgb"`.
+            the model's by name or a `Camera`, by default "video" or else its first;
+            `shadows=True`; `antialias=True`; `mode="rgb"`; and `details=True`, for textures,
+            tendons, translucency, darker creases and a ground that contrasts with the robot.
 
     Returns:
         For "rgb", uint8 (height, width, 3). For "depth", float32 (height, width): metres along
@@ -93,13 +161,18 @@ def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> A
 
 
 def _check_traceable(task: Task, options: RenderOptions) -> None:
-    remedy = "Use a perspective camera, and hide meshes by moving them to geom group 3 or above."
-    check_castable(task.model, options.camera, remedy)
+    remedy = "Use a perspective camera, and a scene of geoms alone."
+    check_castable(task.model, options.camera_in(task.model), remedy)
 
 
 @functools.partial(jax.jit, static_argnames=("engine", "options"))
 def _traced_picture(
-    task: Task, placement: Placement, buffers: Any, engine: Engine, options: RenderOptions
+    task: Task,
+    placement: Placement,
+    buffers: Any,
+    engine: Engine,
+    options: RenderOptions,
+    look: Look | None = None,
 ) -> jax.Array:
     placement, markers = jax.lax.stop_gradient((placement, task.markers(buffers)))
-    return picture(task.model, engine.locate(placement), markers, options, by_tiles=False)
+    return picture(task.model, engine.locate(placement), markers, options, look)

@@ -4,6 +4,7 @@ from typing import Any
 
 from jaxenv.core.task import Task
 from jaxenv.robots import ANYMAL_C, G1, GO1, GO2
+from jaxenv.tasks.locomotion.gaits import BIPED
 from jaxenv.tasks.locomotion.joystick import Joystick
 from jaxenv.tasks.locomotion.legged import RANDOMIZATION
 from jaxenv.tasks.locomotion.navigate import Navigate
@@ -16,28 +17,7 @@ _WALKERS: dict[str, dict[str, Any]] = {
     "go2": _DAMPED | {"robot": GO2},
     "anymal": _DAMPED
     | {"robot": ANYMAL_C, "action_scale": 0.5, "gait_frequency": 1.6, "swing_height": 0.1},
-    "g1": {
-        "robot": G1,
-        "gait_frequency": 1.4,
-        "swing_share": 0.42,
-        "swing_height": 0.08,
-        "arm_swing": 1.0,
-        "recovery_speed": 0.25,
-        "fall_tilt": 0.8,
-        "fall_height": 0.65,
-        "push_speed": (0.1, 0.4),
-        "tracking_width": 0.45,
-        "weights": {
-            "track_velocity": 2.0,
-            "track_yaw_rate": 1.2,
-            "gait": 2.5,
-            "foot_height": -3.0,
-            "knees": -3.0,
-            "height": -10.0,
-            "pose": -0.06,
-            "alive": 1.5,
-        },
-    },
+    "g1": BIPED | {"robot": G1},
 }
 _BUMPS = {"g1": (0.01, 0.02, 0.035, 0.05)}
 _QUADRUPED_BUMPS = (0.02, 0.04, 0.06, 0.08, 0.1)

@@ -17,11 +17,13 @@ from jaxenv.core.view import View
 from jaxenv.physics import Reading
 from jaxenv.robots import ROBOTS
 from jaxenv.robots.description import Robot
+from jaxenv.robots.source import FRAME
 from jaxenv.sim2real import Delay, Push
 from jaxenv.sim2real.buffers import Range
 from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.robot_task import Parts, RobotTask, action_rate, joined, squared
 
+_PERIOD = 0.02  # s; of the control
 RANDOMIZATION = {
     "mass": {"*": (0.85, 1.15)},
     "centre_of_mass": {"*": (-0.01, 0.01)},
@@ -62,9 +64,20 @@ def prepare(task: Any) -> None:
     if not isinstance(task.robot, Robot):
         check_name("robot", task.robot, ROBOTS)
         vars(task)["robot"] = ROBOTS[task.robot]
-    has_armature = any(joint.motor.armature for joint in task.robot.joints)
-    if task.randomization is DEFAULT_RANDOMIZATION and not has_armature:
-        vars(task)["randomization"] = {k: x for k, x in RANDOMIZATION.items() if k != "armature"}
+    if task.randomization is DEFAULT_RANDOMIZATION:
+        vars(task)["randomization"] = _randomization(task.robot)
+
+
+def options_for(robot: Any) -> dict[str, Any]:
+    if not isinstance(robot, Robot):
+        raise TypeError(f"This task needs a legged robot, as from_mjcf gives, not {robot!r}.")
+    timing = robot.source.timing(_PERIOD) if robot.source else {}
+    return timing | {"randomization": _randomization(robot)}
+
+
+def _randomization(robot: Robot) -> Randomization:
+    has_armature = any(joint.motor.armature for joint in robot.joints)
+    return {name: x for name, x in RANDOMIZATION.items() if has_armature or name != "armature"}
 
 
 def check(task: Any) -> None:
@@ -73,12 +86,18 @@ def check(task: Any) -> None:
 
 
 def readings(robot: Robot) -> dict[str, Reading]:
+    imu = FRAME if robot.source else "imu"  # a file's own may be anywhere, and turned
     return {
-        "up": Reading("framezaxis", body="world", relative_to="imu"),
-        "linear_velocity": Reading("velocimeter", site="imu"),
-        "angular_velocity": Reading("gyro", site="imu"),
-        "torque": Reading("actuatorfrc", actuator=robot.joint_names),
+        "up": Reading("framezaxis", body="world", relative_to=imu),
+        "linear_velocity": Reading("velocimeter", site=imu),
+        "angular_velocity": Reading("gyro", site=imu),
+        "torque": Reading("actuatorfrc", actuator=[x.actuator or x.name for x in robot.joints]),
     }
+
+
+def activations(task: Legged, angles: jax.Array) -> jax.Array | None:
+    """With which the servos that filter their targets have settled at `angles` (joints,)."""
+    return angles[np.flatnonzero(task.model.actuator_actnum)] if task.model.na else None
 
 
 def first_buffers(task: Any, key: jax.Array) -> dict[str, Any]:
@@ -126,7 +145,7 @@ def delayed_proprioception(robot: Robot, now: View) -> Parts:
 
 def privileged(task: Legged, now: View) -> Parts:
     params, model = now.model_params, task.model
-    sole = model.geom(task.robot.soles[0]).id
+    sole = model.geom(task.robot.treads[0][0]).id
     return {
         "linear_velocity": now["linear_velocity"],
         "mass": jnp.sum(params.get("body_mass", model.body_mass)),
@@ -136,8 +155,11 @@ def privileged(task: Legged, now: View) -> Parts:
 
 
 def effort_terms(task: Legged, before: View, now: View) -> Parts:
+    limits = np.array([joint.motor.torque_limit / joint.motor.gear for joint in task.robot.joints])
+    # A limit on the joint does not show in its actuator's force.
+    used = jnp.clip(now["torque"] / limits, -1, 1) if task.robot.source else now["torque"] / limits
     return {
-        "torque": squared(now["torque"] / task.model.actuator_forcerange[:, 1]),
+        "torque": squared(used),
         "action_rate": action_rate(before, now),
     }
 

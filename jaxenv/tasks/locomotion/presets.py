@@ -34,7 +34,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "*-joystick-rough": {"total_steps": 8_000_000},
         "anymal-navigate": _LEGGED | {"total_steps": 4_000_000},
         "go1-stairs": _LEGGED | {"total_steps": 8_000_000},
-        "g1-joystick*": _G1 | {"total_steps": 24_000_000},
+        "g1-joystick*": _G1 | {"total_steps": 30_000_000},
         "g1-track": _G1 | {"total_steps": 10_000_000, "initial_std": 0.3, "symmetry": False},
     },
     "wide": {

@@ -58,13 +58,13 @@ class Rough(Terrain):
         size = (*half, self._grid.max(), 0.5)
         spec.add_hfield(name="rough", nrow=rows, ncol=columns, size=size)
         spec.hfield("rough").userdata = self._grid.ravel()
-        spec.worldbody.add_geom(
+        build.add_ground(
+            spec,
             name="terrain",
             type=mujoco.mjtGeom.mjGEOM_HFIELD,
             hfieldname="rough",
             pos=(*(self._corner + half), 0),
             rgba=_EARTH,
-            **build.GROUND,
         )
         # Else MuJoCo only estimates the contact of a foot that lands deeper than its radius.
         spec.option.ccd_tolerance, spec.option.ccd_iterations = 1e-12, 50
@@ -105,14 +105,16 @@ class Stairs(Terrain):
     def add_to(self, spec: mujoco.MjSpec) -> None:
         for (level, step), reach in np.ndenumerate(self._reaches):
             top = self._rises[level] * (self.STEPS - step)
-            spec.worldbody.add_geom(
+            build.add_ground(
+                spec,
                 type=build.BOX,
                 # Sunk into the floor, lest a foot that lands hard be pushed out underneath.
                 pos=(0, _LANE * level, top - 0.5 - top / 2),
                 size=(reach, _LANE / 2, 0.5 + top / 2),
                 rgba=np.multiply(_STONE, (*[1 - 0.12 * (step % 2)] * 3, 1)),
-                **build.GROUND,
             )
+        if camera := spec.camera("video"):  # from the side, where the steps show their rises
+            build.aim(camera, 1.25 * np.linalg.norm(camera.pos) * np.array([-0.3, -0.94, 0.16]))
         build.tune_mjx(spec, contacts=24)
 
     def height(self, xy: jax.Array) -> jax.Array:

@@ -18,6 +18,7 @@ from jaxenv.core.marker import Marker
 from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
+from jaxenv.physics.names import names_in_order
 from jaxenv.robots import G1
 from jaxenv.robots.description import Robot
 from jaxenv.robots.scene import build_scene
@@ -103,13 +104,18 @@ class Track(RobotTask):
         check_within(self, 0, 1, "lost_lift")
         check_within(self, 0, np.pi, "lost_tilt")
 
+    def options_for(self, robot: Any) -> dict[str, Any]:
+        return legged.options_for(robot)
+
     @property
     def clip(self) -> Frames:
         """The motion, at one frame for each control step."""
         return _frames(self.model, self.dt, self.links)
 
     def scene(self) -> mujoco.MjSpec:
-        spec = build_scene(self.robot, self.timestep)
+        if self.robot.source and self.robot.source.resting:
+            raise ValueError("A clip has the angles of driven joints alone: fix the passive ones.")
+        spec = build_scene(self.robot, self.timestep, self.readings())
         if self.motion is not None:
             clip = read_clip(Path(self.motion), self.motion_fps, spec.compile())
         elif self.motion_fps is not None or self.robot != G1:
@@ -163,6 +169,7 @@ class Track(RobotTask):
         return Start(
             qpos=target.qpos + noise * jnp.hstack([rise, mobility * bends]),
             qvel=target.qvel.at[:6].add(noise * push),
+            act=legged.activations(self, target.qpos[7:]),
             buffers=self.Buffers(**legged.first_buffers(self, kit_key), frame=frame),
         )
 
@@ -228,8 +235,10 @@ class Track(RobotTask):
         }
 
     def markers(self, buffers: Buffers) -> list[Marker]:
-        """Where the clip has the links."""
-        return [Marker.sphere(place, 0.025) for place in self._target(buffers.frame).link_position]
+        """The clip, as a ghost."""
+        clip = _frames(self.model, self.dt, tuple(names_in_order(self.model, "body")))
+        poses = (clip.link_position, clip.link_quat)
+        return [Marker.ghost(*(jnp.take(x, buffers.frame, 0, mode="clip") for x in poses))]
 
     def interface(self, now: View) -> Interface:
         clip = {f"clip_{x}": np.float64(getattr(self.clip, x)).round(6) for x in ("qpos", "qvel")}

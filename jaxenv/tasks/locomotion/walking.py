@@ -21,30 +21,12 @@ from jaxenv.robots.scene import build_scene
 from jaxenv.sim2real import Command, GaitClock
 from jaxenv.sim2real.buffers import STANDING_COMMAND, Range
 from jaxenv.sim2real.randomization import Randomization
-from jaxenv.tasks.locomotion import legged
+from jaxenv.tasks.locomotion import gaits, legged
 from jaxenv.tasks.locomotion.curriculum import Curriculum, Progress
 from jaxenv.tasks.locomotion.mirrors import walking_mirrors
 from jaxenv.tasks.locomotion.terrain import Kind, Terrain, make_terrain
 from jaxenv.tasks.robot_task import Parts, RobotTask, squared
 
-_WEIGHTS = {
-    "track_velocity": 1.5,
-    "track_yaw_rate": 0.75,
-    "gait": 0.5,
-    "foot_height": -0.4,
-    "knees": -1.0,
-    "air_time": 2.0,
-    "height": -2.5,
-    "tilt": -5.0,
-    "bounce": -0.5,
-    "wobble": -0.03,
-    "pose": -0.1,
-    "upper_body": -1.0,
-    "torque": -0.06,
-    "action_rate": -0.01,
-    "alive": 0.2,
-    "fall": -10.0,
-}
 # In units of the robot's height: the scan's points, and those round a foot that it must clear.
 _SCAN = np.mgrid[-4:7, -1:2].reshape(2, -1).T * (1 / 3, 1 / 2)
 _TOES = np.array([(-0.2, 0), (0, 0), (0.2, 0)])
@@ -86,7 +68,7 @@ class Walking(RobotTask):
     observation_delay: tuple[int, int] = (0, 0)
     push_interval: Range = (4.0, 10.0)
     push_speed: Range = (0.1, 0.6)
-    weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
+    weights: Mapping[str, float] = FrozenDict(gaits.WEIGHTS)
     terrain: Kind = "flat"
     terrain_heights: tuple[float, ...] = ()
     terrain_seed: int = 0
@@ -117,22 +99,36 @@ class Walking(RobotTask):
         check_within(self, 0, 1, "swing_share", "fall_height")
         check_within(self, 0, np.pi, "fall_tilt")
 
+    def options_for(self, robot: Any) -> dict[str, Any]:
+        return legged.options_for(robot) | gaits.options_for(robot)
+
+    @property
+    def trains_like(self) -> str:
+        """The task whose training preset it takes."""
+        like = ("g1" if gaits.is_biped(self.robot) else "go2") + "-joystick"
+        return like + "-rough" * (self.terrain != "flat") if self.robot.source else self.name
+
     @property
     def ground(self) -> Terrain:
         """The terrain: `ground.height(xy)` is its height in m at points (..., 2) in the world."""
         return make_terrain(self.terrain, self.terrain_heights, self.terrain_seed)
 
     def scene(self) -> mujoco.MjSpec:
-        spec = build_scene(self.robot, self.timestep)
+        spec = build_scene(self.robot, self.timestep, self.readings())
         self.ground.add_to(spec)
         return spec
 
     def readings(self) -> dict[str, Reading]:
-        return legged.readings(self.robot) | {
-            "foot_position": Reading("framepos", geom=self.robot.soles),
-            "foot_contacts": Reading("contact", geom=self.robot.soles),
-            "fall_contacts": Reading("contact", geom=self.robot.fall_shapes),
+        robot = self.robot
+        ground = "world" if robot.source else None  # a file's robot may touch itself
+        touching = {"foot_contacts": sum(robot.treads, ()), "fall_contacts": robot.fall_shapes}
+        contacts = {
+            name: Reading("contact", geom=shapes, relative_to=ground)
+            for name, shapes in touching.items()
+            if shapes
         }
+        soles = {"foot_position": Reading("framepos", geom=robot.soles)}
+        return legged.readings(robot) | soles | contacts
 
     def first_persistent(self, key: jax.Array) -> Curriculum | None:
         levels = len(self.terrain_heights)
@@ -163,8 +159,9 @@ class Walking(RobotTask):
         root = jnp.hstack([place + np.array([0, 0, clear_of_ground]), quat_from_yaw(heading)])
         angles = robot.home + robot.mobility * bends
         return Start(
-            qpos={"root": root, **dict(zip(robot.joint_names, angles, strict=True))},
+            qpos={"root": root, **robot.pose(angles)},
             qvel={"root": push},
+            act=legged.activations(self, angles),
             buffers=self.Buffers(
                 **legged.first_buffers(self, kit_key),
                 **self.first_command(command_key, root),
@@ -195,7 +192,8 @@ class Walking(RobotTask):
     def terminated(self, now: View) -> jax.Array:
         """On a fall: the trunk touches the ground, or the base tilts or sinks too far."""
         is_low = self._relative_height(now) < self.fall_height
-        return (now["up"][2] < jnp.cos(self.fall_tilt)) | (now["fall_contacts"] > 0).any() | is_low
+        is_down = (now["fall_contacts"] > 0).any() if self.robot.fall_shapes else False
+        return (now["up"][2] < jnp.cos(self.fall_tilt)) | is_down | is_low
 
     def reward_terms(self, before: View, now: View) -> Values:
         command, touching = before.buffers.command, self.foot_contacts(now)
@@ -283,7 +281,8 @@ class Walking(RobotTask):
 
     def foot_contacts(self, now: View) -> jax.Array:
         """(feet,) whether each touches the ground."""
-        return (now["foot_contacts"] > 0).reshape(len(self.robot.feet), -1).any(axis=1)
+        ends = np.cumsum([len(shapes) for shapes in self.robot.treads])
+        return jnp.array([foot.any() for foot in jnp.split(now["foot_contacts"] > 0, ends[:-1])])
 
     def _scan(self, now: View) -> Parts:
         root = now.joint_pos("root")

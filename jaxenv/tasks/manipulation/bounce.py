@@ -70,6 +70,11 @@ class Bounce(ArmTask):
         check_within(self, 0, 0.002, "timestep", ends_included=True)  # or a bounce gains energy
         check_count("bounces", self.bounces)
 
+    def options_for(self, robot: Any) -> dict[str, Any]:
+        raise ValueError(
+            "Bounce fits a paddle in place of the fingers, so it needs a built-in arm."
+        )
+
     @property
     def arm(self) -> Arm:
         return self.robot.without_fingers()

@@ -13,9 +13,10 @@ from jaxenv._util.config import check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
+from jaxenv.robots.arm import Arm
 from jaxenv.sim2real.randomization import Randomization
-from jaxenv.tasks.manipulation import grasping
-from jaxenv.tasks.manipulation.arm_task import ArmTask
+from jaxenv.tasks.manipulation.arm_task import add_side_camera, scaled
+from jaxenv.tasks.manipulation.grasping import Grasping, grip_size
 from jaxenv.tasks.robot_task import Parts
 
 _TRAVEL = 0.3
@@ -25,17 +26,18 @@ _DRAWER = np.array([0.19, 0.22, 0.06])  # half-lengths
 _OAK, _PALE = (0.62, 0.47, 0.32, 1), (0.86, 0.78, 0.64, 1)
 _DRAWN = {"contype": 0, "conaffinity": 0, "mass": 0}
 _WEIGHTS = {
-    "reach": 1.0,
-    "align": 0.5,
+    "reach": 25.0,
+    "align": 12.5,
+    "squeeze": 0.3,
     "hold": 0.5,
     "first_grasp": 2.0,
     "open": 3.0,
     "success": 1.0,
-    "action_rate": -0.01,
+    "action_rate": -0.005,
 }
 
 
-class Cabinet(ArmTask):
+class Cabinet(Grasping):
     """Take a drawer's handle between the fingers, and pull the drawer open.
 
     Attributes:
@@ -55,21 +57,31 @@ class Cabinet(ArmTask):
     opening: float = 0.2
     handle_bias: tuple[float, float] = (0.0, 0.0)
 
-    class Buffers(grasping.Buffers):
+    class Buffers(Grasping.Buffers):
         bias: jax.Array  # (2, 3) on the handle's position and direction
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_within(self, -np.inf, np.inf, "handle_position")
-        if not self.handle_position[2] > 0.2:
-            raise ValueError("handle_position must be over 0.2 m high, to leave room for the hand.")
+        if not self.handle_position[2] > (least := 0.2 * self.arm.size):
+            raise ValueError(f"handle_position must be over {least:g} m high, for the hand's sake.")
         check_within(self, 0, 0.15, "handle_spread", ends_included=True)
-        check_within(self, 0, _TRAVEL, "opening")
+        check_within(self, 0, _TRAVEL * self.arm.size, "opening")
         check_within(self, 0, 1, "handle_bias", ends_included=True)
+
+    def options_for(self, robot: Any) -> dict[str, Any]:
+        options: dict[str, Any] = super().options_for(robot) | {
+            "randomization": Cabinet.randomization
+        }
+        names = "handle_position", "handle_spread", "opening"
+        options |= scaled(robot, **{name: getattr(Cabinet, name) for name in names})
+        options["handle_position"] = np.add(options["handle_position"], (*robot.origin, 0))
+        return options
 
     def scene(self) -> mujoco.MjSpec:
         spec, (x, y, z) = super().scene(), self.handle_position
-        depth, width, height = _DRAWER + 0.02
+        size, standoff = self.arm.size, _STANDOFF * grip_size(self.arm)
+        depth, width, height = size * (_DRAWER + 0.02)
         cabinet = spec.worldbody.add_body(name="cabinet", pos=(x, y, z), gravcomp=1)
         # Only a joint can place it anew in each episode. These are too sluggish for an arm to move.
         for name, axis in zip(_PLACE, (build.Y, build.Z), strict=True):
@@ -77,24 +89,21 @@ class Cabinet(ArmTask):
         tall = (z + 0.15 + height) / 2  # into the floor, however high it is placed
         cabinet.add_geom(
             type=build.BOX,
-            pos=(_STANDOFF + 0.015 + depth, 0, height - tall),
+            pos=(standoff + 0.015 * size + depth, 0, height - tall),
             size=(depth, width, tall),
             mass=20,
             rgba=_OAK,
             **build.GROUND,
         )
-        _add_drawer(cabinet.add_body(name="drawer", gravcomp=1))
-        eye, target = (0.05, -1.45, z + 0.5), (0.45, 0, 0.7 * z)
-        build.add_camera(spec.worldbody, "side", eye=eye, target=target)
+        _add_drawer(cabinet.add_body(name="drawer", gravcomp=1), self.arm)
+        level = z / size
+        add_side_camera(spec, self.arm, (0.05, -1.45, level + 0.5), (0.45, 0, 0.7 * level))
         build.tune_mjx(spec, contacts=16)
         spec.option.tolerance = 1e-14  # or MuJoCo stops short where a grip works on dry friction
         return spec
 
     def readings(self) -> dict[str, Reading]:
-        return super().readings() | {
-            **grasping.READINGS,
-            "handle_direction": Reading("frameyaxis", site="grip"),
-        }
+        return super().readings() | {"handle_direction": Reading("frameyaxis", site="grip")}
 
     def begin(self, key: jax.Array, persistent: Any) -> Start:
         pose_key, kit_key, bias_key, place_key = subkeys(key, 4)
@@ -104,62 +113,49 @@ class Cabinet(ArmTask):
             qpos=self.first_pose(pose_key, is_level=True) | dict(zip(_PLACE, place, strict=True)),
             buffers=self.Buffers(
                 **self.first_buffers(kit_key),
-                has_grasped=jnp.zeros((), bool),
                 bias=bias * (not self.playback),
             ),
         )
 
-    def advance(self, before: View, now: View, key: jax.Array) -> Any:
-        buffers = super().advance(before, now, key)
-        return buffers.replace(has_grasped=grasping.has_grasped(self.arm, now))
-
     def reward_terms(self, before: View, now: View) -> Parts:
         share = jnp.clip(now.joint_pos("drawer") / self.opening, 0, 1)
-        return grasping.reward_terms(self.arm, before, now) | {
-            "align": (jnp.maximum(now["tool_along"][0], 0) * now["tool_across"][2]) ** 2,
-            "success": self.is_solved(now),
-            "open": grasping.is_held(self.arm, now) * share,
-        }
+        return super().reward_terms(before, now) | {"open": self.is_held(now) * share}
+
+    def alignment(self, now: View) -> jax.Array:
+        return (jnp.maximum(now["tool_along"][0], 0) * now["tool_across"][2]) ** 2
 
     def metrics(self, before: View, now: View) -> Parts:
-        return {
-            "success": self.is_solved(now),
-            "held": grasping.is_held(self.arm, now),
-            "opening": now.joint_pos("drawer"),
-        }
+        return super().metrics(before, now) | {"opening": now.joint_pos("drawer")}
 
     def observation_parts(self, now: View) -> Parts:
-        return super().observation_parts(now) | {
-            "to_grip": grasping.to_grip(now),
-            "handle_direction": now["handle_direction"],
-        }
+        return super().observation_parts(now) | {"handle_direction": now["handle_direction"]}
 
     def perceived(self, now: View, parts: Parts) -> Parts:
         biases = zip(("to_grip", "handle_direction"), now.buffers.bias, strict=True)
         return parts | {name: parts[name] + bias for name, bias in biases}
 
     def privileged_parts(self, now: View) -> Parts:
-        return grasping.privileged(now) | {"opening": now.joint_pos("drawer")}
+        return super().privileged_parts(now) | {"opening": now.joint_pos("drawer")}
 
     def is_solved(self, now: View) -> jax.Array:
-        """Whether this step counts as a success."""
-        return grasping.is_held(self.arm, now) & (now.joint_pos("drawer") > self.opening)
+        return self.is_held(now) & (now.joint_pos("drawer") > self.opening)
 
 
-def _add_drawer(body: mujoco.MjsBody) -> None:
-    slide = body.add_joint(name="drawer", type=build.SLIDE, axis=(-1, 0, 0), range=(0, _TRAVEL))
-    slide.damping[0], slide.frictionloss = 8, 2
+def _add_drawer(body: mujoco.MjsBody, arm: Arm) -> None:
+    size, grip = arm.size, grip_size(arm)
+    halves, standoff, half_bar = size * _DRAWER, grip * _STANDOFF, grip * 0.07
+    slide = body.add_joint(name="drawer", type=build.SLIDE, axis=(-1, 0, 0))
+    slide.range, slide.damping[0], slide.frictionloss = (0, size * _TRAVEL), 8 * size, 2 * size
     slide.solimp_limit[:2] = build.FIRM
-    middle = _STANDOFF + _DRAWER[0]
+    middle, mass = standoff + halves[0], 2 * size**3
     body.add_geom(
-        type=build.BOX, pos=(middle, 0, 0), size=_DRAWER, mass=2, rgba=_PALE, **build.GROUND
+        type=build.BOX, pos=(middle, 0, 0), size=halves, mass=mass, rgba=_PALE, **build.GROUND
     )
-    inside = (*_DRAWER[:2] - 0.015, 0.001)
-    body.add_geom(type=build.BOX, pos=(middle, 0, _DRAWER[2]), size=inside, rgba=_OAK, **_DRAWN)
+    inside = (*halves[:2] - 0.015 * size, 0.001)
+    body.add_geom(type=build.BOX, pos=(middle, 0, halves[2]), size=inside, rgba=_OAK, **_DRAWN)
     bar: dict[str, Any] = {"type": build.CAPSULE, "rgba": build.SILVER}
-    body.add_geom(
-        name="object", fromto=(0, -0.07, 0, 0, 0.07, 0), size=[0.011], **bar, **build.GROUND
-    )
-    for y in (-0.07, 0.07):
-        body.add_geom(fromto=(0, y, 0, _STANDOFF, y, 0), size=[0.006], **bar, **_DRAWN)
+    ends = (0, -half_bar, 0, 0, half_bar, 0)
+    body.add_geom(name="object", fromto=ends, size=[0.011 * grip], **bar, **build.GROUND)
+    for y in (-half_bar, half_bar):
+        body.add_geom(fromto=(0, y, 0, standoff, y, 0), size=[0.006 * grip], **bar, **_DRAWN)
     body.add_site(name="grip")

@@ -16,7 +16,7 @@ from jaxenv.physics import Reading, build
 from jaxenv.sim2real.buffers import Range
 from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.manipulation import grasping
-from jaxenv.tasks.manipulation.arm_task import ArmTask
+from jaxenv.tasks.manipulation.grasping import Grasping
 from jaxenv.tasks.robot_task import Parts, nearness
 
 _RADIUS, _LENGTH = 0.015, 0.1
@@ -25,19 +25,20 @@ _HOVER = 0.015  # how far over the rim the tip is carried
 _FUNNEL = 0.012  # the offset from which the way leads down, not across
 _STANDS = 2  # the collision bit of the peg's flat foot and the table
 _WEIGHTS = {
-    "reach": 1.0,
-    "align": 0.5,
-    "hold": 0.5,
+    "reach": 25.0,
+    "align": 12.5,
+    "squeeze": 0.3,
+    "hold": 1.0,
     "first_grasp": 2.0,
     "carry": 4.0,
     "first_entry": 5.0,
     "success": 2.0,
-    "effort": -0.05,
-    "action_rate": -0.01,
+    "effort": -0.02,
+    "action_rate": -0.005,
 }
 
 
-class Peg(ArmTask):
+class Peg(Grasping):
     """Pick up an upright peg, 3 cm thick and 10 cm long, and insert it into a square socket.
 
     Attributes:
@@ -58,7 +59,7 @@ class Peg(ArmTask):
     clearance: float = 0.005
     depth: float = 0.045
 
-    class Buffers(grasping.Buffers):
+    class Buffers(Grasping.Buffers):
         has_entered: jax.Array  # () whether the tip has been in the hole
 
     def __post_init__(self) -> None:
@@ -100,7 +101,6 @@ class Peg(ArmTask):
 
     def readings(self) -> dict[str, Reading]:
         return super().readings() | {
-            **grasping.READINGS,
             "tip_position": Reading("framepos", site="tip"),
             "peg_axis": Reading("framezaxis", site="tip"),
         }
@@ -115,15 +115,13 @@ class Peg(ArmTask):
             qpos=self.first_pose(pose_key) | {"peg": peg},
             buffers=self.Buffers(
                 **self.first_buffers(kit_key),
-                has_grasped=jnp.zeros((), bool),
                 has_entered=jnp.zeros((), bool),
             ),
         )
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         has_entered = now.buffers.has_entered | (self._depth(now) > _RADIUS)
-        buffers = super().advance(before, now, key).replace(has_entered=has_entered)
-        return buffers.replace(has_grasped=grasping.has_grasped(self.arm, now))
+        return super().advance(before, now, key).replace(has_entered=has_entered)
 
     def terminated(self, now: View) -> jax.Array:
         """When the peg lies on the table."""
@@ -131,30 +129,23 @@ class Peg(ArmTask):
 
     def reward_terms(self, before: View, now: View) -> Parts:
         carry = nearness(self._way_left(now), 0.3, 0.08) * jnp.maximum(now["peg_axis"][2], 0) ** 4
-        return grasping.reward_terms(self.arm, before, now) | {
-            "align": grasping.points_down(now),
-            "success": self.is_solved(now),
-            "carry": grasping.is_held(self.arm, now) * carry,
+        return super().reward_terms(before, now) | {
+            "carry": self.is_held(now) * carry,
             "first_entry": now.buffers.has_entered & ~before.buffers.has_entered,
             "effort": grasping.effort(now),
         }
 
     def metrics(self, before: View, now: View) -> Parts:
-        return {
-            "success": self.is_solved(now),
-            "held": grasping.is_held(self.arm, now),
-            "depth": self._depth(now),
-        }
+        return super().metrics(before, now) | {"depth": self._depth(now)}
 
     def observation_parts(self, now: View) -> Parts:
         return super().observation_parts(now) | {
-            "to_grip": grasping.to_grip(now),
             "peg_axis": now["peg_axis"],
             "to_socket": self._to_socket(now),
         }
 
     def privileged_parts(self, now: View) -> Parts:
-        return grasping.privileged(now) | {"has_entered": now.buffers.has_entered}
+        return super().privileged_parts(now) | {"has_entered": now.buffers.has_entered}
 
     def _depth(self, now: View) -> jax.Array:
         """How far the tip is down the hole; zero outside it."""
@@ -169,7 +160,6 @@ class Peg(ArmTask):
         return across + jnp.abs(-way[2] - due) + due - end
 
     def is_solved(self, now: View) -> jax.Array:
-        """Whether this step counts as a success."""
         return (self._depth(now) > self.depth) & (now["peg_axis"][2] > 0.98)
 
     def _to_socket(self, now: View) -> jax.Array:

@@ -34,7 +34,14 @@ _PATCHES = [
     for axis, rgb in zip(np.eye(3), _COLOURS, strict=True)
     for sign in (1, -1)
 ]
-_WEIGHTS = {"progress": 5.0, "centre": 0.05, "goal": 20.0, "drop": -20.0, "action_rate": -0.002}
+_WEIGHTS = {
+    "progress": 2.0,
+    "homing": 3.0,
+    "centre": 0.03,
+    "goal": 10.0,
+    "drop": -8.0,
+    "action_rate": -0.001,
+}
 
 
 class Reorient(RobotTask):
@@ -43,6 +50,11 @@ class Reorient(RobotTask):
     Attributes:
         tolerance: the angle from the goal that counts as there, in rad.
         start_spread: how far each joint may start from its home, as a share of its range.
+        action_scale: how far an action of 1 sets a joint's target ahead of the joint, in rad. With
+            None the actions span the joints' ranges.
+        homing_angle: the angle from the goal, in rad, down to which a reward term and an
+            observation magnify what is left to turn.
+        faces_alike: whether the cube's attitude is observed the same whichever face is where.
     """
 
     episode_length: int = 400
@@ -51,6 +63,9 @@ class Reorient(RobotTask):
     randomization: Randomization = FrozenDict({"friction": {"rh_*": (0.8, 1.3)}})
     tolerance: float = 0.1
     start_spread: float = 0.05
+    action_scale: float | None = 0.7
+    homing_angle: float | None = 0.15
+    faces_alike: bool = True
 
     class Buffers(RobotTask.Buffers):
         goal: jax.Array  # (4,) wxyz
@@ -58,7 +73,7 @@ class Reorient(RobotTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_within(self, 0, np.pi, "tolerance")
+        check_within(self, 0, np.pi, "tolerance", "action_scale", "homing_angle")
         check_within(self, 0, 0.2, "start_spread", ends_included=True)
 
     def scene(self) -> mujoco.MjSpec:
@@ -94,8 +109,9 @@ class Reorient(RobotTask):
         )
 
     def control(self, before: View, action: jax.Array) -> jax.Array:
-        low, high = SHADOW_HAND.ranges
-        return (low + high) / 2 + (high - low) / 2 * before.buffers.actions.delayed(action)
+        offset, scale = self._action_map
+        offset = before.joint_pos(SHADOW_HAND.joint_names) if isinstance(offset, str) else offset
+        return offset + scale * before.buffers.actions.delayed(action)
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         buffers, is_there = super().advance(before, now, key), self._is_there(before, now)
@@ -109,10 +125,12 @@ class Reorient(RobotTask):
         return _distance(now) > _DROPPED
 
     def reward_terms(self, before: View, now: View) -> Parts:
-        goal = before.buffers.goal
-        return {
-            # Only a change is rewarded, or it would be best to stop just short of each goal.
-            "progress": _angle(before, goal) - _angle(now, goal),
+        was, angle = (_angle(view, before.buffers.goal) for view in (before, now))
+        # Only a change is rewarded, or it would be best to stop just short of each goal.
+        terms = {"progress": was - angle}
+        if self.homing_angle is not None:
+            terms["homing"] = jnp.log((was + self.homing_angle) / (angle + self.homing_angle))
+        return terms | {
             "centre": nearness(_distance(now), 0.05),
             "goal": self._is_there(before, now),
             "drop": now.terminated,
@@ -136,27 +154,37 @@ class Reorient(RobotTask):
         ]
 
     def interface(self, now: View) -> Interface:
-        low, high = SHADOW_HAND.ranges
-        interface = super().interface(now)
-        return interface.replace(action_offset=(low + high) / 2, action_scale=(high - low) / 2)
+        offset, scale = self._action_map
+        return super().interface(now).replace(action_offset=offset, action_scale=scale)
 
     def observation_parts(self, now: View) -> Parts:
         place, quat = jnp.split(now.joint_pos("cube"), [3])
-        names, turn = (
-            SHADOW_HAND.joint_names,
-            quaternions.multiply(now.buffers.goal, quaternions.conjugate(quat)),
-        )
+        turn = quaternions.multiply(now.buffers.goal, quaternions.conjugate(quat))
+        turn = jnp.where(turn[0] < 0, -turn, turn)
         velocity, spin = jnp.split(now.joint_vel("cube"), 2)
-        return {
-            "joint_positions": now.joint_pos(names),
-            "joint_velocities": now.joint_vel(names),
+        axes = quaternions.rotate(jnp.eye(3), quat)
+        parts = {
+            "joint_positions": now.joint_pos(SHADOW_HAND.joint_names),
+            "joint_velocities": now.joint_vel(SHADOW_HAND.joint_names),
             "last_action": now.buffers.last_action,
             "fingertips": (now["fingertips"] - place).ravel(),
             "cube_position": place - _HOME.copy(),
-            "cube_axes": quaternions.rotate(jnp.eye(3)[:2], quat).ravel(),
+            # Even in each axis and summed over them, so the cube's 24 symmetries leave it as it is.
+            "cube_axes": (axes.T**3 @ axes if self.faces_alike else axes[:2]).ravel(),
             "cube_velocity": jnp.hstack([velocity, quaternions.rotate(spin, quat)]),
-            "to_goal": jnp.where(turn[0] < 0, -turn, turn),
+            "to_goal": turn,
         }
+        if self.homing_angle is not None:
+            parts["goal_axis"] = turn[1:] / (jnp.linalg.norm(turn[1:]) + self.homing_angle / 2)
+        return parts
+
+    @property
+    def _action_map(self) -> tuple[Any, Any]:
+        """The offset and the scale that make targets of actions."""
+        low, high = SHADOW_HAND.ranges
+        if self.action_scale is None:
+            return (low + high) / 2, (high - low) / 2
+        return "joint_positions", self.action_scale * jnp.ones(len(low))
 
     def _is_there(self, before: View, now: View) -> jax.Array:
         return (_angle(now, before.buffers.goal) < self.tolerance) & (_distance(now) < _DROPPED / 2)

@@ -38,6 +38,8 @@ def scripted_policy(env: Env) -> Callable[[Arrays, jax.Array], jax.Array]:
     if controller is None:
         kinds = ", ".join(kind.__name__ for kind in _CONTROLLERS)
         raise ValueError(f"{env!r} has no scripted policy. The tasks with one are {kinds}.")
+    if isinstance(task, ArmTask) and task.arm.source:
+        raise ValueError("The scripts know the built-in arms' grippers alone. Train a policy.")
     if not is_described(task, "observe"):
         raise ValueError(
             f"A script cannot tell the parts of {type(task).__name__}.observe. Override "
