@@ -26,6 +26,8 @@ def assemble(original: Task, options: Mapping[str, Any]) -> tuple[Task, Scene]:
     terms = jax.eval_shape(_raw_terms, task, jax.random.key(0))
 
     inherited = _inherited_weights(task)
+    if type(task).__module__.startswith("jaxenv."):
+        inherited |= type(task).weights
     # An option or a subclass may do away with a term, and its old weight is then no typing error.
     outdated = set(inherited if original._attachment is None else original.weights)
     check_names(

@@ -27,7 +27,6 @@ from jaxenv.tasks.manipulation.cabinet import Cabinet
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
 from jaxenv.tasks.manipulation.lift import Lift
 from jaxenv.tasks.manipulation.peg import Peg
-from jaxenv.tasks.manipulation.push import Push
 from jaxenv.tasks.manipulation.reach import Reach
 from jaxenv.tasks.manipulation.reorient import Reorient
 from jaxenv.tasks.manipulation.scripted import scripted_policy
@@ -57,7 +56,6 @@ __all__ = [
     "Peg",
     "Pendulum",
     "PointMass",
-    "Push",
     "Quadruped",
     "Reach",
     "Reacher",

@@ -17,6 +17,7 @@ from jaxenv.tasks.manipulation.cabinet import Cabinet
 from jaxenv.tasks.manipulation.kinematics import hinge_speeds, tool_frame
 from jaxenv.tasks.manipulation.lift import Lift
 from jaxenv.tasks.manipulation.peg import Peg
+from jaxenv.tasks.manipulation.reach import Reach
 from jaxenv.tasks.manipulation.stewart import Stewart
 from jaxenv.tasks.robot_task import Parts
 
@@ -52,6 +53,11 @@ def scripted_policy(env: Env) -> Callable[[Arrays, jax.Array], jax.Array]:
         return jnp.clip(controller(task, seen), -1, 1)
 
     return policy
+
+
+def _reach(task: Reach, seen: Parts) -> jax.Array:
+    turn = jnp.cross(seen["tool_along"], -_UP)
+    return _action(task, seen, 6 * seen["to_goal"], turn, jnp.zeros((), bool))
 
 
 def _lift(task: Lift, seen: Parts) -> jax.Array:
@@ -144,5 +150,6 @@ _CONTROLLERS: dict[Any, Callable[[Any, Parts], jax.Array]] = {
     Cabinet: _cabinet,
     Lift: _lift,
     Peg: _peg,
+    Reach: _reach,
     Stewart: _stewart,
 }
