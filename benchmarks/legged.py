@@ -17,7 +17,7 @@ from common import effort, machine
 
 import jaxenv
 from jaxenv._util.quaternions import yaw_of
-from jaxenv.tasks import Joystick, Navigate, Track
+from jaxenv.tasks import Joystick, Track
 from jaxenv.tasks.locomotion.catalogue import LEGGED
 
 KEY = jax.random.key(10**6)
@@ -76,7 +76,7 @@ def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
     return result
 
 
-def navigate(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
+def succeed(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
     return f"success {scores.success_rate:.1%}; no fall in {1 - scores.termination_rate:.1%}"
 
 
@@ -90,7 +90,7 @@ def track(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
     )
 
 
-REPORTS: dict[type, Callable[..., str]] = {Joystick: joystick, Navigate: navigate, Track: track}
+REPORTS: dict[type, Callable[..., str]] = {Joystick: joystick, Track: track}
 
 
 def main() -> None:
@@ -104,7 +104,7 @@ def main() -> None:
         load = jaxenv.load_pretrained if source in jaxenv.list_tasks() else jaxenv.load_run
         run = load(source, engine=options.engine)
         scores = jaxenv.evaluate(run.env, run.policy, KEY, episodes=options.episodes)
-        result = REPORTS[type(run.env.task)](run, scores, options.episodes)
+        result = REPORTS.get(type(run.env.task), succeed)(run, scores, options.episodes)
         cells = f"`{run.config['task']}` | {effort(run)} | {scores.mean_return:,.0f} | {result}"
         print(f"| {cells} |", flush=True)
 

@@ -257,3 +257,28 @@ def test_menagerie_downloads_nothing_unasked_and_reads_a_checkout(monkeypatch, t
     (tmp_path / "unitree_h1").mkdir()
     monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))
     assert menagerie("unitree_h1") == tmp_path / "unitree_h1" / "h1.xml"
+
+
+def test_another_files_meshes_are_drawn_where_the_robots_own_would_be():
+    example = runpy.run_path(str(EXAMPLE))
+    file, whole = example["FOLDER"] / "barkour_v0_mjx.xml", example["BARKOUR"]
+    legs = [f"lower_leg_1to1_{leg}" for leg in example["LEGS"]]
+    bare = from_mjcf(file, name="bare", home="standing", legs=legs, simplify="skeleton")
+    camera = jaxenv.Camera(eye=(0.6, -0.9, 0.7), target=(0, 0, 0.4))
+    view = {"width": 64, "height": 48, "camera": camera, "mode": "depth"}
+    pose = {"root": [0, 0, 0.4, 0.8, 0.6, 0, 0], **whole.pose(whole.home + np.arange(12) / 30)}
+    own, other = (
+        jaxenv.make(Joystick(robot=x, command=(0, 0, 0)), engine="mujoco") for x in (whole, bare)
+    )
+    expected = jaxenv.draw(own, own.set_state(own.reset(KEY), qpos=pose), **view)
+    state = other.set_state(other.reset(KEY), qpos=pose)
+    assert np.isclose(jaxenv.draw(other, state, meshes=file, **view), expected).mean() > 0.998
+    assert np.isclose(jaxenv.draw(other, state, **view), expected).mean() < 0.95
+
+    go2 = jaxenv.make("go2-joystick", engine="mujoco")
+    Path("go1.xml").write_text(
+        jaxenv.make("go1-joystick").task.scene().to_xml().replace("0.213", "0.3")
+    )
+    for wrong, cause in [(file, "none of the joints"), ("go1.xml", "m away")]:
+        with pytest.raises(ValueError, match=f"is another robot: .*{cause}"):
+            jaxenv.draw(go2, go2.reset(KEY), meshes=wrong)

@@ -11,7 +11,7 @@ from jaxenv.tasks.locomotion.curriculum import Progress
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
-ON_TERRAIN = [name for name in jaxenv.list_tasks() if name.endswith(("rough", "stairs"))]
+ON_TERRAIN = [name for name in jaxenv.list_tasks() if name.endswith(("rough", "stairs", "mixed"))]
 STAND = np.zeros(12, np.float32)
 
 
@@ -29,9 +29,11 @@ def stairs():
     return jaxenv.make("go1-stairs", engine="mujoco", playback=True)
 
 
-@pytest.mark.parametrize(("name", "reach"), [("go2-joystick-rough", 30), ("go1-stairs", 4)])
+@pytest.mark.parametrize(
+    ("name", "reach"), [("go2-joystick-rough", 30), ("go1-stairs", 4), ("go2-joystick-mixed", 70)]
+)
 def test_the_height_query_is_where_a_ray_lands_and_follows_the_seed(name, reach):
-    points = np.random.default_rng(0).uniform((-reach, -30), (reach, 80), (500, 2))
+    points = np.random.default_rng(0).uniform((-reach, -30), (reach, 80), (2000, 2))
     heights = []
     for seed in (0, 1):
         env = jaxenv.make(name, terrain_seed=seed)
@@ -58,6 +60,16 @@ def test_a_robot_starts_clear_of_the_ground_and_not_far_above_it(name):
         assert data.ncon == 0
     gaps = qpos["root"][:, 2] - task.ground.height(qpos["root"][:, :2]) - task.robot.height
     assert 0 < gaps.min() <= gaps.max() < 0.16
+
+
+def test_mixed_terrain_starts_on_each_kind_alike_and_its_slopes_are_as_steep_as_stated():
+    env = jaxenv.make("go2-joystick-mixed")
+    places, _ = jax.vmap(lambda key: env.task.ground.spawn(key, 4))(jax.random.split(KEY, 2000))
+    # Rough ground, the stairs' foot, their landing, obstacles and slopes.
+    shares = np.histogram(places[:, 0], (-56, -8, -1, 1, 20, 66))[0] / 2000
+    assert shares == pytest.approx([0.2] * 5, abs=0.03)
+    flank = ray_heights(env, [(44.6, 48.1), (45.5, 48.1)])
+    assert (flank[0] - flank[1]) / 0.9 == pytest.approx(0.1 / 0.3, abs=1e-4)
 
 
 def test_the_scan_turns_with_the_robot_and_shows_the_steps_ahead(stairs):
@@ -115,7 +127,8 @@ def test_first_levels_cover_all_unless_one_is_pinned(stairs):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("go2-joystick", {"terrain": "ice"}, "Choose from: flat, rough, stairs"),
+        ("go2-joystick", {"terrain": "ice"}, "Choose from: flat, rough, slopes"),
+        ("go1-stairs", {"terrain": "slopes", "terrain_seed": 1}, "Slopes are regular"),
         ("go2-joystick", {"terrain": "rough"}, "needs terrain_heights"),
         ("go2-joystick", {"terrain_seed": 3}, "Flat terrain needs"),
         ("go2-joystick", {"terrain_level": 0}, "cannot be 0"),

@@ -136,6 +136,11 @@ def parser() -> argparse.ArgumentParser:
     flag("--width", type=_count(1), help="in pixels (default: 480)")
     flag("--height", type=_count(1), help="in pixels (default: 360)")
     flag("--camera", action="append", help="a camera of the model; repeat it for several views")
+    flag(
+        "--meshes",
+        metavar="FILE",
+        help="draw the robot as this MJCF, URDF or Menagerie name has it",
+    )
     flag("--format", choices=("mp4", "gif"), help="(default: mp4)")
     flag(
         "--overlay",

@@ -16,7 +16,7 @@ from jaxenv.cli.process import join_job
 from jaxenv.physics.engine import on_device
 from jaxenv.render.video_writer import VideoWriter, names_a_video
 
-_VIDEO_FLAGS = ("width", "height", "camera", "format", "overlay")
+_VIDEO_FLAGS = ("width", "height", "camera", "format", "overlay", "meshes")
 
 
 def list_tasks() -> None:
@@ -74,6 +74,10 @@ def record(episodes: int, random: bool, out: str | None, grid: bool, **flags: An
     from jaxenv.cli.source import Source
 
     options = {name: x for name in _VIDEO_FLAGS if (x := flags.pop(name)) is not None}
+    if "meshes" in options and not Path(options["meshes"]).suffix:
+        from jaxenv.robots import menagerie
+
+        options["meshes"] = menagerie(options["meshes"])
     source = Source("record", **flags)
     if random and not source.is_task:
         raise ValueError(f"--random is for a task, and {source.name} is a run. Name its task.")

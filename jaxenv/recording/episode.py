@@ -90,7 +90,7 @@ class Episode:
         Args:
             path: a file name that ends in ".mp4" or ".gif".
             overwrite: replace a file of that name. Otherwise the new one gets "-2", "-3", ...
-            **options: `width`, `height`, `camera`, `shadows`, `antialias` and `renderer` as for
+            **options: `width`, `height`, `camera`, `shadows`, `meshes` and so on as for
                 `jaxenv.draw`, where a list of cameras gives views side by side;
                 `frame_stride`, control steps per frame, by default about 30 frames a second;
                 `fps`, by default real time; `format`, "mp4" or "gif"; and `overlay`, True for

@@ -24,7 +24,7 @@ MOST_BYTES_IN_MEMORY = 2**31
 _FRAMES_PER_SECOND = 30
 _FASTEST_FPS = {"mp4": 1000, "gif": 50}  # browsers slow down a GIF that asks for more
 _ALWAYS_OVERLAID = ("step", "reward", "return")
-_OWN_OPTIONS = ("frame_stride", "fps", "format", "overlay", "renderer")
+_OWN_OPTIONS = ("frame_stride", "fps", "format", "overlay", "renderer", "meshes")
 
 OPTIONS = (*_OWN_OPTIONS, *annotations(RenderOptions))
 
@@ -52,7 +52,7 @@ class VideoWriter:
         check_env(env)
         task, dt = env.task, env.dt
         check_names("option", options, OPTIONS)
-        stride, fps, form, overlay, renderer = (options.pop(name, None) for name in _OWN_OPTIONS)
+        stride, fps, form, overlay, renderer, meshes = (options.pop(x, None) for x in _OWN_OPTIONS)
         form = "mp4" if form is None else form
         check_name("video format", form, _FASTEST_FPS)
         self.suffix = f".{form}"
@@ -71,7 +71,7 @@ class VideoWriter:
         self._options = views[0]
         if self._overlay and self._options.mode != "rgb":
             raise ValueError(f"An overlay would spoil {self._options.mode} frames: leave it out.")
-        self._renderers = [Renderer(task, view, renderer or "auto") for view in views]
+        self._renderers = [Renderer(task, view, renderer or "auto", meshes) for view in views]
 
     def array(self, clips: Sequence[Clip]) -> np.ndarray:
         self._refuse_in_memory(clips, "Use a smaller size, a larger frame_stride, or save a video.")

@@ -9,7 +9,9 @@ from jaxenv.physics import build
 from jaxenv.robots.description import Joint, Mechanism, Robot, Shape
 
 
-def build_scene(robot: Robot, timestep: float, readings: Collection[str] = ()) -> mujoco.MjSpec:
+def build_scene(
+    robot: Robot, timestep: float, readings: Collection[str] = (), fovy: float = 28
+) -> mujoco.MjSpec:
     """The robot on a floor, with a free joint "root" and a site "imu" on its base."""
     if robot.source:
         spec = robot.source.scene(timestep, readings)
@@ -31,7 +33,7 @@ def build_scene(robot: Robot, timestep: float, readings: Collection[str] = ()) -
         build.add_camera(
             spec.body(robot.base), "video", eye, (0, 0, (robot.top - robot.height) / 2 + 0.04)
         )
-        spec.camera("video").fovy = 28
+        spec.camera("video").fovy = fovy
     return spec
 
 

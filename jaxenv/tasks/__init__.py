@@ -19,6 +19,7 @@ from jaxenv.tasks.control.walker import Walker
 from jaxenv.tasks.locomotion.catalogue import LEGGED
 from jaxenv.tasks.locomotion.joystick import Joystick
 from jaxenv.tasks.locomotion.navigate import Navigate
+from jaxenv.tasks.locomotion.postures import GetUp, Handstand
 from jaxenv.tasks.locomotion.track import Track
 from jaxenv.tasks.locomotion.walking import Walking
 from jaxenv.tasks.manipulation.arm_task import ArmTask
@@ -47,6 +48,8 @@ __all__ = [
     "FingerTurn",
     "FishSwim",
     "FishUpright",
+    "GetUp",
+    "Handstand",
     "Hopper",
     "Humanoid",
     "Joystick",

@@ -46,6 +46,8 @@ class Videos:
         check_names("video setting", options, (*_OWN, *OPTIONS))
         if not isinstance(folder, str | os.PathLike):
             raise TypeError(f"folder must be a path, not {shown(folder)}.")
+        if options.get("meshes") is not None:  # so that a resumed run finds it from any folder
+            options["meshes"] = str(Path(options["meshes"]).expanduser().absolute())
         vars(self).update(
             every_steps=None if every_steps is None else check_count("every_steps", every_steps),
             episodes=check_count("episodes", episodes),

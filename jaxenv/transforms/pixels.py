@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax.core import FrozenDict
 
+from jaxenv._util.files import PathLike
 from jaxenv.core.env import Env, layers_of, refuse_batch, with_layers
 from jaxenv.core.layers import Filter
 from jaxenv.core.state import Arrays, State
@@ -129,7 +130,14 @@ def with_pixels(
     return with_layers(env, filters=(*filters, *seed, layer))
 
 
-def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> Any:
+def draw(
+    env: Env,
+    state: State,
+    *,
+    renderer: str = "auto",
+    meshes: PathLike | None = None,
+    **options: Any,
+) -> Any:
     """A picture of one env's state. Under `jit` and `vmap` it uses the ray caster.
 
     Args:
@@ -137,6 +145,7 @@ def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> A
         state: one env's state.
         renderer: "raycast", "opengl" (MuJoCo's own), or "auto": OpenGL only for what the ray
             caster refuses.
+        meshes: an MJCF or URDF of the same robot, whose looks replace the model's. Not under `jit`.
         **options: `width=480` and `height=360`, in pixels and at most 4,096; `camera`, one of
             the model's by name or a `Camera`, by default "video" or else its first;
             `shadows=True`; `antialias=True`; `mode="rgb"`; and `details=True`, for textures,
@@ -152,8 +161,10 @@ def draw(env: Env, state: State, *, renderer: str = "auto", **options: Any) -> A
     inputs = env.task, state.physics.placement, state.buffers
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(inputs)):
         return np.array(
-            Renderer(env.task, chosen, renderer)(state.physics.placement, state.buffers)
+            Renderer(env.task, chosen, renderer, meshes)(state.physics.placement, state.buffers)
         )
+    if meshes is not None:
+        raise ValueError("meshes does not work under jit and vmap: leave it out.")
     if renderer not in ("auto", "raycast"):
         raise ValueError(f"Only the ray caster works under jit and vmap, not {renderer!r}.")
     _check_traceable(env.task, chosen)

@@ -65,8 +65,10 @@ def differences(model: mujoco.MjModel) -> Remarks:
 def against_simd(model: mujoco.MjModel) -> Remarks:
     """Why `mujoco` is likely to be faster, though `simd` can run the model."""
     model = solver_model(model)
-    if (count := len(pairs.geom_pairs(model))) > _MOST_PAIRS:
-        yield f"Every step tests all {count:,} pairs of geoms", "Let fewer collide"
+    geoms = pairs.geom_pairs(model)[:, :2]
+    is_with_world = (model.geom_bodyid[geoms] == 0).any(axis=1)
+    if np.where(is_with_world, 0.25, 1).sum() > _MOST_PAIRS:  # terrain is slow on `mujoco` too
+        yield f"Every step tests all {len(geoms):,} pairs of geoms", "Let fewer collide"
     if (count := _coupled_dofs(model)) > _MOST_COUPLED_DOFS:
         yield f"A chain or contacts couple {count} degrees of freedom", "Use fewer, or ask for simd"
     if (count := _searched_faces(model)) > _MOST_FACES:

@@ -1,4 +1,4 @@
-"""What walking and tracking share: a floating robot on position servos, its sensors and pushes."""
+"""What the legged tasks share: a floating robot on position servos, its sensors and pushes."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -93,6 +93,25 @@ def readings(robot: Robot) -> dict[str, Reading]:
         "angular_velocity": Reading("gyro", site=imu),
         "torque": Reading("actuatorfrc", actuator=[x.actuator or x.name for x in robot.joints]),
     }
+
+
+def foot_readings(robot: Robot) -> dict[str, Reading]:
+    ground = "world" if robot.source else None  # a file's robot may touch itself
+    touching = {"foot_contacts": sum(robot.treads, ()), "fall_contacts": robot.fall_shapes}
+    return {"foot_position": Reading("framepos", geom=robot.soles)} | {
+        name: Reading("contact", geom=shapes, relative_to=ground)
+        for name, shapes in touching.items()
+        if shapes
+    }
+
+
+def foot_contacts(robot: Robot, now: View) -> jax.Array:
+    ends = np.cumsum([len(shapes) for shapes in robot.treads])
+    return jnp.array([foot.any() for foot in jnp.split(now["foot_contacts"] > 0, ends[:-1])])
+
+
+def is_down(robot: Robot, now: View) -> jax.Array | bool:
+    return (now["fall_contacts"] > 0).any() if robot.fall_shapes else False
 
 
 def activations(task: Legged, angles: jax.Array) -> jax.Array | None:

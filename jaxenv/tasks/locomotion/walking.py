@@ -42,9 +42,10 @@ class Walking(RobotTask):
             proprioception is late. Its commands are not.
         push_interval: the range of times between pushes to the base, in s.
         push_speed: the range of a push's change of velocity, in m/s.
-        terrain: "flat", "rough" or "stairs".
-        terrain_heights: for each level, the highest bump or one step's rise, in m.
-        terrain_seed: decides the bumps and the treads.
+        terrain: "flat", "rough", "slopes", "obstacles", "stairs", "stairs_down", or "mixed".
+        terrain_heights: for each level, the highest bump or obstacle, one step's rise, or a
+            slope's over 0.3 m; in m.
+        terrain_seed: decides the bumps, the obstacles and the treads.
         terrain_level: starts every episode on this level, in place of the curriculum.
         height_scan: whether the policy sees the ground's height at 33 points round the base.
         tracking_width: the error at which a tracking term falls to 1/e, in m/s or rad/s.
@@ -119,16 +120,7 @@ class Walking(RobotTask):
         return spec
 
     def readings(self) -> dict[str, Reading]:
-        robot = self.robot
-        ground = "world" if robot.source else None  # a file's robot may touch itself
-        touching = {"foot_contacts": sum(robot.treads, ()), "fall_contacts": robot.fall_shapes}
-        contacts = {
-            name: Reading("contact", geom=shapes, relative_to=ground)
-            for name, shapes in touching.items()
-            if shapes
-        }
-        soles = {"foot_position": Reading("framepos", geom=robot.soles)}
-        return legged.readings(robot) | soles | contacts
+        return legged.readings(self.robot) | legged.foot_readings(self.robot)
 
     def first_persistent(self, key: jax.Array) -> Curriculum | None:
         levels = len(self.terrain_heights)
@@ -192,7 +184,7 @@ class Walking(RobotTask):
     def terminated(self, now: View) -> jax.Array:
         """On a fall: the trunk touches the ground, or the base tilts or sinks too far."""
         is_low = self._relative_height(now) < self.fall_height
-        is_down = (now["fall_contacts"] > 0).any() if self.robot.fall_shapes else False
+        is_down = legged.is_down(self.robot, now)
         return (now["up"][2] < jnp.cos(self.fall_tilt)) | is_down | is_low
 
     def reward_terms(self, before: View, now: View) -> Values:
@@ -281,8 +273,7 @@ class Walking(RobotTask):
 
     def foot_contacts(self, now: View) -> jax.Array:
         """(feet,) whether each touches the ground."""
-        ends = np.cumsum([len(shapes) for shapes in self.robot.treads])
-        return jnp.array([foot.any() for foot in jnp.split(now["foot_contacts"] > 0, ends[:-1])])
+        return legged.foot_contacts(self.robot, now)
 
     def _scan(self, now: View) -> Parts:
         root = now.joint_pos("root")
