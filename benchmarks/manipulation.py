@@ -16,7 +16,6 @@ import jaxenv
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
 
 RANDOM_STEPS = 100_000
-PLANNED_EPISODES = 16
 
 
 def score(trials: list[Trial]) -> str:
@@ -31,9 +30,8 @@ def soundness(task: str, episodes: int, engine: str) -> str:
         random += player.play("random", seed=seed)
         if sum(len(trial.qpos) for trial in random) >= RANDOM_STEPS:
             break
-    solver = Player(player.env, PLANNED_EPISODES) if player.is_planning else player
     cells = (
-        *map(score, (solver.play("solve"), random, player.play("zero"))),
+        *map(score, (player.play("solve"), random, player.play("zero"))),
         sum(trial.has_diverged for trial in random),
         f"{1000 * deepest_overlap(player.env.mj_model, random):.1f} mm",
     )

@@ -5,20 +5,16 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
-from planner import replan
 
+from jaxenv import load_pretrained
 from jaxenv.core.env import Env, with_layers
-from jaxenv.core.state import State
 from jaxenv.tasks.manipulation.reorient import Reorient
 from jaxenv.tasks.manipulation.scripted import scripted_policy
 
 Style = Literal["solve", "hover", "press", "random", "zero"]
 """To hover is to do as the solver does with the fingers open, and to press with them shut."""
-
-_HORIZON = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +38,9 @@ class Player:
         self.env, self._num_envs = env, num_envs
         self._reset = jax.jit(jax.vmap(env.reset))
         self._step = jax.jit(jax.vmap(with_layers(env, autoreset=True).step))
-        self._solve = jax.jit(jax.vmap(self._planned if self.is_planning else self._scripted))
-
-    @property
-    def is_planning(self) -> bool:
-        return isinstance(self.env.task, Reorient)
+        has_script = not isinstance(env.task, Reorient)
+        solver = scripted_policy(env) if has_script else load_pretrained(env.task.name).policy
+        self._solve = jax.jit(jax.vmap(lambda state: solver(state.obs, state.key)))
 
     def play(self, style: Style, episodes_per_env: int = 1, seed: int = 0) -> list[Trial]:
         """Each env's first episodes."""
@@ -65,11 +59,10 @@ class Player:
     def _states(self, style: Style, seed: int) -> Iterator[dict[str, Any]]:
         rng, shape = np.random.default_rng(seed), (self._num_envs, self.env.action_size)
         state = self._reset(jax.random.split(jax.random.key(seed), self._num_envs))
-        plan = np.zeros((self._num_envs, _HORIZON, self.env.action_size), np.float32)
         while True:
             action = rng.uniform(-1, 1, shape).astype(np.float32) * (style == "random")
             if style not in ("random", "zero"):
-                action, plan = map(np.array, self._solve(state, plan))
+                action = np.array(self._solve(state))
             if style in ("hover", "press"):
                 action[:, -1] = 1 if style == "hover" else -1
             state = self._step(state, action)
@@ -77,13 +70,6 @@ class Player:
             seen = {"qpos": state.final.physics.qpos, "success": state.metrics["success"]}
             seen |= {"terms": dict(state.reward_terms), "diverged": state.diverged}
             yield jax.device_get(seen | {"done": state.done})
-
-    def _scripted(self, state: State, plan: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return scripted_policy(self.env)(state.obs, state.key), plan
-
-    def _planned(self, state: State, plan: jax.Array) -> tuple[jax.Array, jax.Array]:
-        plan = jnp.where(state.episode_steps == 0, 0, plan)
-        return replan(self.env, state, plan, jax.random.fold_in(state.key, 1))
 
 
 def deepest_overlap(model: mujoco.MjModel, trials: list[Trial]) -> float:

@@ -72,7 +72,7 @@ def test_pixels_take_shadows_and_antialiasing():
     for shadows, antialias in ((False, False), (True, False), (False, True)):
         look = {"width": 48, "height": 32, "shadows": shadows, "antialias": antialias}
         state = jaxenv.with_pixels(env, **look).reset(KEY)
-        drawn = jaxenv.draw(env, state, **look)
+        drawn = jaxenv.draw(env, state, **look, details=False)
         np.testing.assert_allclose(state.obs["pixels"], drawn.astype(int), atol=1)
         pictures.add(drawn.tobytes())
     assert len(pictures) == 3

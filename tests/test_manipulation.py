@@ -51,11 +51,11 @@ def test_a_script_solves_it_twice_running_and_out_earns_flailing_idling_and_hove
 
 
 @pytest.mark.slow
-def test_a_planner_turns_the_cube_and_each_goal_is_paid_once_and_replaced():
-    player = Player(jaxenv.make("shadow-reorient", episode_length=50), num_envs=6)
-    planned, others = player.play("solve"), player.play("random", 4) + player.play("zero")
-    solved = [trial for trial in planned if trial.has_succeeded]
-    assert len(solved) >= len(planned) / 2
+def test_the_hands_policy_turns_the_cube_and_each_goal_is_paid_once_and_replaced():
+    player = Player(jaxenv.make("shadow-reorient"), num_envs=24)
+    played, others = player.play("solve"), player.play("random") + player.play("zero")
+    solved = [trial for trial in played if trial.has_succeeded]
+    assert len(solved) >= len(played) / 2
     assert not any(trial.has_succeeded or trial.has_diverged for trial in others)
     check_pay(solved, others)
     for trial in solved:

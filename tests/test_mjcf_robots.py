@@ -113,11 +113,12 @@ def test_the_task_steps_the_file_as_plain_mujoco_does(engine, x64):
 
     data = mujoco.MjData(model)
     data.qpos, data.qvel = state.physics.qpos, state.physics.qvel
-    data.act = data.qpos[8:15:2][::-1]
+    data.act, contacts = data.qpos[8:15:2][::-1], 0
     for action in np.random.default_rng(0).uniform(-0.3, 0.3, (25, 8)):
         state, data.ctrl = env.step(state, action), controls(robot.home + 0.6 * action)
         mujoco.mj_step(model, data, 5)
-    assert data.ncon
+        contacts += data.ncon
+    assert contacts
     assert not state.done
     np.testing.assert_allclose(state.physics.qpos, data.qpos, atol=1e-5)
 

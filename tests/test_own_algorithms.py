@@ -44,6 +44,7 @@ def env():
     return jaxenv.make("cartpole-classic")
 
 
+@pytest.mark.slow
 def test_the_docs_algorithm_learns_with_its_defaults_and_leaves_a_whole_run(capsys):
     own = ["--algorithm", f"{EXAMPLES / 'a2c.py'}:A2C"]
     video = [f"--set=eval_video.{name}={json.dumps(x)}" for name, x in TINY.items()]

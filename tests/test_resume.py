@@ -77,6 +77,7 @@ jaxenv.resume("run", total_steps=5120, callback=terminate_twice)
 """
 
 
+@pytest.mark.slow
 def test_sigterm_saves_a_checkpoint_and_then_ends_the_process():
     whole = train("ppo", 2, "whole", log_every_steps=512)
     Path("run").mkdir()

@@ -127,7 +127,7 @@ def test_first_levels_cover_all_unless_one_is_pinned(stairs):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("go2-joystick", {"terrain": "ice"}, "Choose from: flat, rough, slopes"),
+        ("go2-joystick", {"terrain": "ice"}, "Choose from: flat, mixed, obstacles"),
         ("go1-stairs", {"terrain": "slopes", "terrain_seed": 1}, "Slopes are regular"),
         ("go2-joystick", {"terrain": "rough"}, "needs terrain_heights"),
         ("go2-joystick", {"terrain_seed": 3}, "Flat terrain needs"),

@@ -11,7 +11,8 @@ from jaxenv import algorithms as parts
 
 
 class A2C(jaxenv.Algorithm):
-    unroll: int = 8
+    num_envs: int = 32
+    unroll: int = 64  # long enough to see the cart drift off
     discount: float | None = None  # None takes the task's preset
     entropy_bonus: float = 0.001
 

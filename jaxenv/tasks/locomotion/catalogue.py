@@ -22,16 +22,6 @@ _WALKERS: dict[str, dict[str, Any]] = {
 }
 _BUMPS = {"g1": (0.01, 0.02, 0.035, 0.05)}
 _QUADRUPED_BUMPS = (0.02, 0.04, 0.06, 0.08, 0.1)
-_CLIMBING = {
-    "track_velocity": 2.5,
-    "tilt": -1.0,
-    "pose": -0.03,
-    "bounce": -0.3,
-    "wobble": -0.015,
-    "torque": -0.03,
-    "knees": -0.4,
-    "gait": 0.8,
-}
 _G1_LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
 _G1_LINKS = tuple(f"{side}_{part}_link" for side in ("left", "right") for part in _G1_LIMBS)
 
@@ -56,7 +46,16 @@ LEGGED: dict[str, Task] = {
         heading=0.0,  # or it would be rewarded in full for walking along a step
         stand_probability=0.05,
         swing_height=0.1,
-        weights=_CLIMBING,
+        weights={
+            "track_velocity": 2.5,
+            "tilt": -1.0,
+            "pose": -0.03,
+            "bounce": -0.3,
+            "wobble": -0.015,
+            "torque": -0.03,
+            "knees": -0.4,
+            "gait": 0.8,
+        },
     ),
     "go2-getup": GetUp(**_WALKERS["go2"]),
     "go2-handstand": Handstand(**_WALKERS["go2"]),
@@ -65,9 +64,8 @@ LEGGED: dict[str, Task] = {
         terrain="mixed",
         terrain_heights=_QUADRUPED_BUMPS,
         height_scan=True,
-        action_scale=0.8,
-        swing_height=0.1,
-        weights=_CLIMBING,
+        swing_height=0.09,
+        weights={"tilt": -2.0},
     ),
 }
 for _name, _settings in _WALKERS.items():
