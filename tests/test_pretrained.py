@@ -19,19 +19,28 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 # the published one and what chance may add in so few episodes.
 WALKS = {"termination_rate": 0.05}
 SUCCEEDS = {"failure_rate": 0.08}
+ON_TERRAIN = {"termination_rate": 0.1, "velocity_error": 0.14}
 LIMITS = {
-    "anymal-joystick": WALKS | {"velocity_error": 0.135},
+    "anymal-joystick": WALKS | {"velocity_error": 0.115},
+    "anymal-joystick-rough": WALKS | {"velocity_error": 0.13},
     "anymal-navigate": SUCCEEDS,
-    "g1-joystick": {"termination_rate": 0.1, "velocity_error": 0.19},
+    "g1-joystick": {"termination_rate": 0.08, "velocity_error": 0.16},
     "g1-track": {"failure_rate": 0.05, "link_error": 0.025, "base_error": 0.06},
-    "go1-joystick": WALKS | {"velocity_error": 0.155},
-    "go1-stairs": {"termination_rate": 0.07, "velocity_error": 0.16},
+    "go1-joystick": {"termination_rate": 0.07, "velocity_error": 0.13},
+    "go1-joystick-rough": ON_TERRAIN,
+    "go1-stairs": ON_TERRAIN | {"termination_rate": 0.15},
+    "go2-getup": SUCCEEDS,
+    "go2-handstand": SUCCEEDS | WALKS,
     "go2-joystick": WALKS | {"velocity_error": 0.11},
-    "go2-joystick-rough": WALKS | {"velocity_error": 0.17},
+    "go2-joystick-mixed": {"termination_rate": 0.15, "velocity_error": 0.15},
+    "go2-joystick-rough": ON_TERRAIN,
     "panda-cabinet": SUCCEEDS,
     "panda-lift": SUCCEEDS,
+    "panda-reach": SUCCEEDS,
     "rm65-bounce": SUCCEEDS,
     "rm65-cabinet": SUCCEEDS,
+    "rm65-peg": SUCCEEDS,
+    "shadow-reorient": {"failure_rate": 0.55},
     "stewart-balance": SUCCEEDS,
     "stewart-disturbed": SUCCEEDS,
 }

@@ -67,11 +67,11 @@ def visible_ids(model: mujoco.MjModel) -> np.ndarray:
 
 
 def is_pale(model: mujoco.MjModel) -> bool:
-    """Whether what moves is light in colour, for the most part."""
+    """Whether what moves is white or light grey, for the most part."""
     ids = visible_ids(model)
     ids = ids[model.body_weldid[model.geom_bodyid[ids]] > 0]
     areas = np.sort(model.geom_aabb[ids, 3:])[:, 1:].prod(axis=1)
-    return bool(areas @ (colours(model)[ids, :3].max(axis=1) - 0.52) > 0)
+    return bool(areas @ (colours(model)[ids, :3].min(axis=1) - 0.45) > 0)
 
 
 def has_surfaces(model: mujoco.MjModel) -> bool:
