@@ -123,6 +123,16 @@ def test_the_task_steps_the_file_as_plain_mujoco_does(engine, x64):
     np.testing.assert_allclose(state.physics.qpos, data.qpos, atol=1e-5)
 
 
+def test_added_soles_and_frames_take_no_shape_or_pose_from_the_bodys_class():
+    own = '<default><default class="c"><geom type="capsule" fromto="0 0 0 0 0 .1"/>'
+    own += '<site pos="1 0 0" euler="90 0 0"/></default></default><worldbody>'
+    xml = POGO.replace("<geom ", '<geom class="main" ').replace("<worldbody>", own)
+    xml = xml.replace('name="torso"', 'name="torso" childclass="c"')
+    found, expected = (Joystick(robot=pogo(x)).scene().compile() for x in (xml, POGO))
+    for field in ("geom_type", "geom_pos", "geom_size", "site_pos", "site_quat"):
+        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field), field)
+
+
 def test_terrain_meets_the_robot_as_the_files_floor_does():
     task = Joystick(robot=dog(), terrain="stairs", terrain_heights=(0.05,))
     model = task.scene().compile()

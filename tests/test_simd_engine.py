@@ -122,8 +122,12 @@ def test_a_nan_among_the_model_params_is_a_divergence():
         assert env.step(env.set_state(state, model_params={field: values}), np.zeros(4)).diverged
 
 
+# Their robots and their scenes are each compiled in another pairing.
+REPEATS = {"anymal-joystick-rough", "go1-joystick-rough", "go2-handstand", "go2-joystick-mixed"}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", one_task_per_model())
+@pytest.mark.parametrize("name", sorted({*one_task_per_model()} - REPEATS))
 def test_in_64_bits_a_step_equals_mjxs(name, x64):
     env = jaxenv.make(name, engine="simd")
     state, action = random_steps(env.replace(engine="mujoco"), 8, 25)

@@ -116,7 +116,7 @@ def from_mjcf(
 
     for foot, own_names in zip(marks, feet, strict=True):
         for sole, (*place, radius) in zip(own_names, marks[foot], strict=True):
-            spec.body(foot).add_geom(name=sole, pos=place, size=(radius, 0, 0), **_MARKER)
+            source.add_shape(spec.body(foot), name=sole, pos=place, size=(radius,), **_MARKER)
     source.place(base, (0, 0, height))
     source.add_frame(spec, base, alias="imu")
     kept = Source.of(
@@ -164,7 +164,7 @@ def _checked(spec: mujoco.MjSpec, legs: list[Leg]) -> list[Leg]:
             geom.contype = geom.conaffinity = 0
         bits = {"contype": source.ROBOT_BIT | source.GROUND_BIT, "conaffinity": 0}
         for *place, radius in leg.soles:
-            body.add_geom(pos=place, size=(radius, 0, 0), group=3, **bits)
+            source.add_shape(body, pos=place, size=(radius,), group=3, **bits)
     return legs
 
 

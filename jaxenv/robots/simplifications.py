@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxenv._util.checks import check_names
 from jaxenv.physics import build
-from jaxenv.robots.source import GROUND_BIT, ROBOT_BIT, meets_floor, posed, solid_geoms
+from jaxenv.robots.source import GROUND_BIT, ROBOT_BIT, add_shape, meets_floor, posed, solid_geoms
 
 FOR_ANY = ("no_self_collisions", "primitives", "converged_solver")
 MESH = mujoco.mjtGeom.mjGEOM_MESH.value
@@ -72,7 +72,7 @@ def box_around(cloud: np.ndarray) -> dict[str, Any]:
 def replace_geom(geom: mujoco.MjsGeom, shape: dict[str, Any]) -> None:
     """A hidden shape takes over its name and its contacts, and it is only drawn."""
     name, geom.name = geom.name, ""
-    stand_in = geom.parent.add_geom(name=name, group=3, **shape)
+    stand_in = add_shape(geom.parent, name=name, group=3, **shape)
     build.copy_fields(geom, stand_in, build.CONTACT_FIELDS)
     geom.contype = geom.conaffinity = 0
 

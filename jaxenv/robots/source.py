@@ -162,7 +162,22 @@ def add_frame(spec: mujoco.MjSpec, body: mujoco.MjsBody, alias: str, **pose: Any
     """The site `FRAME`, and one named `alias` as on the built-in robots, unless that is taken."""
     for name in (FRAME, alias):
         if not spec.site(name):
-            body.add_site(name=name, group=5, **pose)
+            _unshaped(body.add_site(), name=name, group=5, **pose)
+
+
+def add_shape(body: mujoco.MjsBody, **settings: Any) -> mujoco.MjsGeom:
+    """A geom that takes its contact settings from the body's class, but no shape or pose."""
+    return _unshaped(body.add_geom(), meshname="", **settings)
+
+
+def _unshaped(part: Any, **settings: Any) -> Any:
+    place(part, (0, 0, 0))
+    part.type, part.fromto[0] = build.SPHERE, np.nan
+    if "size" in settings:
+        settings["size"] = np.pad(settings["size"], (0, 3 - len(settings["size"])))
+    for name, value in settings.items():
+        setattr(part, name, value)
+    return part
 
 
 def place(body: mujoco.MjsBody, pos: Any, quat: Any = (1, 0, 0, 0)) -> None:
