@@ -163,6 +163,7 @@ def test_dense_layers_on_patches_are_convolutions():
     assert_same(_patches(image, 4) @ kernel.reshape(-1, 5), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_group_shares_start_goals_and_physics_and_differs_in_actions():
     env = jaxenv.make(
         "go2-joystick", engine="mujoco", episode_length=4, command_duration=(0.03, 0.05)
@@ -278,6 +279,7 @@ def test_running_moments_equal_those_of_the_chosen_samples():
     assert_same((moments.mean, moments.variance), (chosen.mean(0), chosen.var(0)), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_task_has_a_valid_preset(name, platform, monkeypatch):

@@ -31,9 +31,8 @@ def _devices(count):
     return os.environ | {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}
 
 
-@pytest.mark.parametrize(
-    "engine", ["simd", *(pytest.param(x, marks=pytest.mark.slow) for x in ("mujoco", "mjx"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["simd", *(x for x in ("mujoco", "mjx"))])
 def test_four_virtual_devices(engine):
     command = [sys.executable, "-m", "pytest", HERE / "on_devices.py", "-qm", "", "-k", engine]
     done = subprocess.run(command, env=_devices(4), capture_output=True, text=True)

@@ -28,6 +28,7 @@ def test_the_examples_run(page):
     exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "example"})
 
 
+@pytest.mark.slow
 def test_the_page_of_tasks_is_current():
     assert (ROOT / "docs" / "tasks.md").read_text(encoding="utf-8") == MAKER["page"]()
     pictures = set((ROOT / "docs" / "pictures").iterdir())

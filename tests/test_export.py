@@ -85,6 +85,7 @@ def test_the_manifest_claims_no_wiring_that_a_subclass_has_changed():
     assert table["observation"]["transforms"] == [{"name": "stack_observations", "count": 2}]
 
 
+@pytest.mark.slow
 def test_the_go2s_export_walks_in_plain_mujoco_without_jax(capsys):
     assert main(["export", "go2-joystick", "--out", "out"]) == 0
     assert "ships for go2-joystick" in capsys.readouterr().err

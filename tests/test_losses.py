@@ -114,6 +114,7 @@ def test_sacs_losses_and_target_follow_from_the_lesser_critic_and_the_entropy(n_
     assert_same(after.target, blend, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [-1.5, *slow(0.2)])
 def test_sacs_temperature_brings_the_entropy_to_its_target(target):
     class Aim(Puck):

@@ -47,6 +47,7 @@ def test_ppo_recalls_a_cue_only_with_memory(cell, env):
         assert_same(np.array([x.episode_return for x in recorded]), scores.returns, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", ["lstm", *slow("gru")])
 def test_an_update_sees_the_memories_that_a_loop_by_hand_has(cell, env):
     """Across two updates, with a memory that is blank at the start of each episode."""
@@ -105,6 +106,7 @@ def test_a_student_learns_from_pixels_beside_a_vector(env):
     assert score(jaxenv.train(seen, student, total_steps=30_000, **QUIET)) > -0.1
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_teacher_which_sees_through_its_own_task(env):
     class Shown(Cue):
         def observe(self, now, key):
@@ -157,6 +159,7 @@ def test_a_teacher_whose_actions_or_observations_mean_something_else_is_refused(
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_a_student_may_have_more_sensors_than_its_teacher_but_no_other_camera(env):
     place = jaxenv.Observation(
         lambda now: now["at"], {"at": jaxenv.Reading("framepos", body="puck")}

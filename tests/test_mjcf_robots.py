@@ -270,6 +270,7 @@ def test_menagerie_downloads_nothing_unasked_and_reads_a_checkout(monkeypatch, t
     assert menagerie("unitree_h1") == tmp_path / "unitree_h1" / "h1.xml"
 
 
+@pytest.mark.slow
 def test_another_files_meshes_are_drawn_where_the_robots_own_would_be():
     example = runpy.run_path(str(EXAMPLE))
     file, whole = example["FOLDER"] / "barkour_v0_mjx.xml", example["BARKOUR"]

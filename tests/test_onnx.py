@@ -131,6 +131,7 @@ def actions_by_the_manifest(folder, steps):
     return np.array(actions), table
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", ["gru", *slow("lstm")])
 def test_a_recurrent_policy_on_two_entries_runs_from_its_manifest(cell):
     env = jaxenv.autoreset(jaxenv.make(Cue()))

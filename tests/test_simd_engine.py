@@ -27,6 +27,7 @@ def random_steps(env, envs, steps):
     return state, actions[0]
 
 
+@pytest.mark.slow
 def test_auto_takes_simd_for_every_task():
     assert {jaxenv.make(name).engine for name in jaxenv.list_tasks()} == {"simd"}
 
@@ -114,6 +115,7 @@ def test_check_names_what_keeps_the_hooks_out_of_the_kernel(capsys):
     assert "since the hooks hold the operation pure_callback" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_nan_among_the_model_params_is_a_divergence():
     env = jaxenv.make("hopper-hop")
     state = jax.tree.map(lambda x: x[0], random_steps(env, 1, 60)[0])  # on the ground

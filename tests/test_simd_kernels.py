@@ -299,6 +299,7 @@ def test_the_code_for_other_cpus_compiles_to_their_vectors(target, register):
     assert register in target.machine().emit_assembly(native.llvm.parse_assembly(text))
 
 
+@pytest.mark.slow
 def test_a_kernel_is_kept_on_disk_and_a_damaged_one_is_compiled_again(tmp_path):
     script = (
         "from jaxenv import simd; import sys; compile = simd.Target.compile\n"

@@ -75,6 +75,7 @@ def test_ctrl_c_in_one_seed_loses_none(env, capsys):
         assert_same(stored_learner(f"cut/{run.folder.name}"), stored_learner(run.folder))
 
 
+@pytest.mark.slow
 def test_set_gives_the_config_files_keys_on_top_of_that_file():
     Path("a.toml").write_text('seed = 7\nalgorithm = "sac"\n[options]\nfall_angle = 0.3')
     sets = ["algorithm.hidden=[8, 4]", "algorithm.learning_rate = 3e-4", "options.weights.alive=-2"]
@@ -139,6 +140,7 @@ def test_a_bad_setting_is_one_line(words, message, capsys):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_a_run_starts_from_the_very_agent_that_it_is_given_and_so_does_its_config(env):
     shutil.copytree(STORED_RUN, "source")
     best, outdated = (jaxenv.load_run("source", checkpoint=x) for x in ("best", "latest"))

@@ -158,6 +158,7 @@ def test_an_encoder_failure_raises_its_message_and_leaves_no_file(episode, size,
     assert list(Path("videos").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_video():
     def peak(steps):
         episode = jaxenv.record(

@@ -60,6 +60,7 @@ def test_a_fall_terminates_and_costs(env):
     assert (state.terminated, state.diverged, state.reward_terms["fall"]) == (True, False, -10)
 
 
+@pytest.mark.slow
 def test_every_term_is_alive_and_random_actions_never_diverge(env):
     policy = jaxenv.random_policy(env)
     _, steps = jaxenv.rollout(jaxenv.autoreset(env), policy, KEY, num_envs=128, num_steps=300)
