@@ -32,7 +32,7 @@ def _devices(count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", ["simd", *(x for x in ("mujoco", "mjx"))])
+@pytest.mark.parametrize("engine", ["simd", "mujoco", "mjx"])
 def test_four_virtual_devices(engine):
     command = [sys.executable, "-m", "pytest", HERE / "on_devices.py", "-qm", "", "-k", engine]
     done = subprocess.run(command, env=_devices(4), capture_output=True, text=True)
