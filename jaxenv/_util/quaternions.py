@@ -16,6 +16,12 @@ def quat_from_yaw(heading: jax.Array) -> jax.Array:
     return jnp.array([jnp.cos(heading / 2), 0, 0, jnp.sin(heading / 2)])
 
 
+def quat_from_uniforms(share: jax.Array, angles: jax.Array) -> jax.Array:
+    """(4,) uniform over all rotations, from uniform draws in [0, 1] and (2,) in rad (Shoemake)."""
+    radii = jnp.sqrt(jnp.array([share, 1 - share]))
+    return jnp.hstack([radii * jnp.cos(angles), radii * jnp.sin(angles)])
+
+
 def wrap_angle(angle: jax.Array) -> jax.Array:
     return (angle + jnp.pi) % (2 * jnp.pi) - jnp.pi
 

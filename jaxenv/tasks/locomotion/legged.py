@@ -114,6 +114,11 @@ def is_down(robot: Robot, now: View) -> jax.Array | bool:
     return (now["fall_contacts"] > 0).any() if robot.fall_shapes else False
 
 
+def starting_height(robot: Robot) -> float:
+    """Of the base, in m: with its joints a little off home, the feet just clear the ground."""
+    return 0.03 + 1.04 * robot.height
+
+
 def activations(task: Legged, angles: jax.Array) -> jax.Array | None:
     """With which the servos that filter their targets have settled at `angles` (joints,)."""
     return angles[np.flatnonzero(task.model.actuator_actnum)] if task.model.na else None

@@ -11,7 +11,7 @@ import numpy as np
 from flax.core import FrozenDict
 
 from jaxenv._util.config import check_within
-from jaxenv._util.quaternions import quat_from_yaw
+from jaxenv._util.quaternions import quat_from_uniforms, quat_from_yaw
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.mirror import Mirror
 from jaxenv.core.task import Interface, Values
@@ -23,7 +23,7 @@ from jaxenv.sim2real.buffers import Range
 from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.locomotion import legged
 from jaxenv.tasks.locomotion.mirrors import body_mirrors
-from jaxenv.tasks.robot_task import Parts, RobotTask, squared
+from jaxenv.tasks.robot_task import Parts, RobotTask, nearness, squared
 
 _DROP = 2.3  # standing heights, from which no foot reaches the floor
 
@@ -165,9 +165,7 @@ class GetUp(Posture):
         angles, share, turns = uniforms(
             pose_key, (low, high, low.shape), (0.0, 1.0), (-np.pi, np.pi, (2,))
         )
-        # Uniform over all orientations (Shoemake, 1992).
-        radii = jnp.sqrt(jnp.array([share, 1 - share]))
-        quat = jnp.hstack([radii * jnp.cos(turns), radii * jnp.sin(turns)])[np.array([0, 2, 1, 3])]
+        quat = quat_from_uniforms(share, turns)[np.array([0, 2, 1, 3])]
         return self._start(kit_key, _DROP * self.robot.height, quat, angles)
 
     def control(self, before: View, action: jax.Array) -> jax.Array:
@@ -188,7 +186,7 @@ class GetUp(Posture):
         return dict(super().reward_terms(before, now)) | {
             "upright": (1 + up) / 2,
             "height": is_over * jnp.minimum(self._height(now), 1),
-            "pose": is_over * (1 - jnp.tanh(spread / np.array([0.7, 5.0]))).mean(),
+            "pose": is_over * nearness(spread, 0.7, 5.0),
             "still": self.is_in_posture(now) * jnp.exp(-speed / 4),
         }
 
@@ -221,7 +219,7 @@ class Handstand(Posture):
     def begin(self, key: jax.Array, persistent: Any) -> Start:
         robot, (pose_key, kit_key) = self.robot, subkeys(key, 2)
         bends, heading = uniforms(pose_key, (-0.1, 0.1, robot.home.shape), (-np.pi, np.pi))
-        height = 0.03 + 1.04 * robot.height
+        height = legged.starting_height(robot)
         return self._start(kit_key, height, quat_from_yaw(heading), robot.home + bends)
 
     def terminated(self, now: View) -> jax.Array:

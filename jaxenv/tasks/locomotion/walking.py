@@ -147,7 +147,7 @@ class Walking(RobotTask):
         bends, push, phase = uniforms(
             pose_key, (-0.1, 0.1, robot.home.shape), (-0.3, 0.3, (6,)), (0.0, 1.0)
         )
-        clear_of_ground = 0.03 + 1.04 * robot.height
+        clear_of_ground = legged.starting_height(robot)
         root = jnp.hstack([place + np.array([0, 0, clear_of_ground]), quat_from_yaw(heading)])
         angles = robot.home + robot.mobility * bends
         return Start(

@@ -191,10 +191,7 @@ class Reorient(RobotTask):
 
 
 def _any_turn(key: jax.Array) -> jax.Array:
-    """(4,) a quaternion that is uniform over all rotations, by Shoemake's method."""
-    share, angles = uniforms(key, (0.0, 1.0), (-np.pi, np.pi, (2,)))
-    radii = jnp.sqrt(jnp.array([share, 1 - share]))
-    return jnp.hstack([radii * jnp.cos(angles), radii * jnp.sin(angles)])
+    return quaternions.quat_from_uniforms(*uniforms(key, (0.0, 1.0), (-np.pi, np.pi, (2,))))
 
 
 def _angle(now: View, goal: jax.Array) -> jax.Array:
