@@ -71,7 +71,7 @@ def _shift(graph: Graph, operands: list[Any], params: dict[str, Any], shape: Any
         start = graph.reshape(starts[0], [math.prod(outer), len(axes)])
     else:
         start = graph.concatenate([graph.reshape(x, [1, 1]) for x in starts], axis=1)
-    strides = np.append(np.cumprod(sizes[:0:-1])[::-1], 1)[axes]
+    strides = np.r_[np.cumprod(sizes[:0:-1])[::-1], 1][axes]
     start = f("Min", f("Max", start, 0), (sizes - params["slice_sizes"])[axes])
     return graph.reshape(
         arithmetic.RULES["reduce_sum"](graph, f("Mul", start, strides), axes=(1,)), outer

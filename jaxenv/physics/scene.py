@@ -177,7 +177,7 @@ class Scene:
         """Where joints lie in "qpos" or "qvel"; a scalar for one hinge or slide named alone."""
         model = self.model
         starts = model.jnt_qposadr if field == "qpos" else model.jnt_dofadr
-        ends = np.append(starts[1:], model.nq if field == "qpos" else model.nv)
+        ends = np.r_[starts[1:], model.nq if field == "qpos" else model.nv]
         names = [joints] if isinstance(joints, str) else joints
         check_names("joint", names, self._joints)
         ids = [self._joints[name] for name in names]

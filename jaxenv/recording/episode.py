@@ -130,7 +130,7 @@ def clip_of(episode: Episode) -> Clip:
     first = jax.tree.map(lambda x: x[:1], steps.before)
     moments = jax.tree.map(lambda *parts: np.concatenate(parts), first, steps.after)
     earned = {"reward": episode.rewards} | {f"term/{k}": x for k, x in episode.reward_terms.items()}
-    values = {name: np.append(0, x).astype(x.dtype) for name, x in earned.items()}
+    values = {name: np.r_[0, x] for name, x in earned.items()}
     for name, x in episode.metrics.items():
         values[f"metric/{name}"] = np.concatenate([np.full_like(x[:1], np.nan), x])
     values["step"] = np.append(steps.episode_steps[0] - 1, steps.episode_steps)

@@ -134,7 +134,7 @@ class _Exposure:
         is_clear = is_detailed & (np.array(geoms.opacities) < 1)
         self._clear, self._geoms = geoms[is_clear], (geoms := geoms[~is_clear])
         ids = np.array([x if 0 <= x < model.ngeom else model.ngeom for x in geoms.ids], np.int32)
-        is_textured = is_detailed & (np.append(texture_ids(model), -1)[ids] >= 0)
+        is_textured = is_detailed & (np.r_[texture_ids(model), -1][ids] >= 0)
         self._ids, self._textures = ids, None
         if is_textured.any():
             self._textures = textures_of(model, tuple(ids[is_textured].tolist()))

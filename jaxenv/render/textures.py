@@ -57,7 +57,7 @@ class Textures(NamedTuple):
 
 def texture_ids(model: mujoco.MjModel) -> np.ndarray:
     """(ngeom,) each one's texture, or -1."""
-    return np.append(model.mat_texid[:, _RGB], -1)[model.geom_matid]
+    return np.r_[model.mat_texid[:, _RGB], -1][model.geom_matid]
 
 
 @functools.lru_cache(maxsize=4)
@@ -71,9 +71,7 @@ def textures_of(model: mujoco.MjModel, geoms: tuple[int, ...]) -> Textures:
             texels += faces
         material, size = model.geom_matid[geom], model.geom_aabb[geom, 3:].copy()
         if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE.value:
-            size = np.append(
-                np.where(model.geom_size[geom, :2] > 0, model.geom_size[geom, :2], 1), 1
-            )
+            size = np.r_[np.where(model.geom_size[geom, :2] > 0, model.geom_size[geom, :2], 1), 1]
         scale = np.ones(3) if model.mat_texuniform[material] else 1 / np.maximum(size, 1e-6)
         is_mesh = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH.value
         if model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D.value:

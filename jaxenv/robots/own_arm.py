@@ -170,7 +170,7 @@ def _solve(
     """A `qpos` with the tool near a pose, far from the joints' limits, and touching nothing."""
     data, rng = source.posed(model, start), np.random.default_rng(0)
     slots, dofs, site = model.jnt_qposadr[hinges], model.jnt_dofadr[hinges], data.site(source.FRAME)
-    goal = np.append(data.xanchor[hinges[0], :2], 0) + size * np.array(place)
+    goal = np.r_[data.xanchor[hinges[0], :2], 0] + size * np.array(place)
     (low, high), jacobian, found = _bounds(model)[:, slots], np.zeros((6, model.nv)), []
     middle, half = (low + high) / 2, (high - low) / 2
     for _ in range(_TRIES):

@@ -32,7 +32,7 @@ def margins(
     model: mujoco.MjModel, geoms: np.ndarray, explicit: np.ndarray, kind: str = "margin"
 ) -> np.ndarray:
     """(pairs,) their "margin" or their "gap", in m."""
-    own = np.append(getattr(model, f"pair_{kind}"), 0)[explicit]
+    own = np.r_[getattr(model, f"pair_{kind}"), 0][explicit]
     return np.where(explicit < 0, getattr(model, f"geom_{kind}")[geoms].sum(axis=1), own)
 
 

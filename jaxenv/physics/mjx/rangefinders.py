@@ -24,7 +24,7 @@ class _Ray(NamedTuple):
 
 def seen_geoms(model: mujoco.MjModel) -> np.ndarray:
     """The ids of those that rays meet."""
-    alpha = np.append(model.mat_rgba[:, 3], 0)[model.geom_matid]
+    alpha = np.r_[model.mat_rgba[:, 3], 0][model.geom_matid]
     return np.flatnonzero(np.where(model.geom_matid < 0, model.geom_rgba[:, 3], alpha))
 
 

@@ -208,7 +208,7 @@ def _sensors(model: mujoco.MjModel) -> Remarks:
         yield from each(kind, model.cam_distortion.any(), "beside a camera's distortion", _REMOVE)
     # MuJoCo 4.2 aims such rays from the picture's corner, unlike its own renderer.
     cameras = np.where(model.sensor_objtype == parts.mjOBJ_CAMERA.value, model.sensor_objid, -1)
-    has_size = np.append(model.cam_sensorsize.all(axis=1), False)[cameras]
+    has_size = np.r_[model.cam_sensorsize.all(axis=1), False][cameras]
     yield from each(
         _SENSOR.mjSENS_RANGEFINDER, has_size, "with a sensorsize", "Give the camera fovy"
     )

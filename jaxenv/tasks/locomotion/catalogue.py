@@ -18,7 +18,8 @@ _WALKERS: dict[str, dict[str, Any]] = {
     "go2": _DAMPED | {"robot": GO2},
     "anymal": _DAMPED
     | {"robot": ANYMAL_C, "action_scale": 0.5, "gait_frequency": 1.6, "swing_height": 0.1},
-    "g1": BIPED | {"robot": G1},
+    # Standing is a skill of its own for a biped, so it gets more practice.
+    "g1": BIPED | {"robot": G1, "stand_probability": 0.25},
 }
 _BUMPS = {"g1": (0.01, 0.02, 0.035, 0.05)}
 _QUADRUPED_BUMPS = (0.02, 0.04, 0.06, 0.08, 0.1)
