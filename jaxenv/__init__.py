@@ -38,12 +38,14 @@ if TYPE_CHECKING:
     from jaxenv.algorithms.grpo import GRPO
     from jaxenv.algorithms.ppo import PPO
     from jaxenv.algorithms.sac import SAC
+    from jaxenv.datasets.save import save_dataset
     from jaxenv.exporting.export import export
     from jaxenv.training.pretrained import list_pretrained, load_pretrained
     from jaxenv.training.resume import resume
     from jaxenv.training.run import Run, load_run
     from jaxenv.training.train import train
     from jaxenv.training.videos import Videos
+    from jaxenv.viewer.view import view
 
 __all__ = [
     "GRPO",
@@ -90,6 +92,7 @@ __all__ = [
     "resume",
     "robots",
     "rollout",
+    "save_dataset",
     "save_state",
     "sim2real",
     "stack_observations",
@@ -98,6 +101,7 @@ __all__ = [
     "tasks",
     "testing",
     "train",
+    "view",
     "with_pixels",
     "with_recording",
 ]
@@ -116,7 +120,9 @@ _LOADED_ON_USE = {
     "load_pretrained": "training.pretrained",
     "load_run": "training.run",
     "resume": "training.resume",
+    "save_dataset": "datasets.save",
     "train": "training.train",
+    "view": "viewer.view",
 }
 
 

@@ -11,7 +11,7 @@ ROOT = Path(jaxenv.__file__).parent
 LAYERS = [
     *("_util", "simd", "physics", "core", "render", "sim2real", "robots", "storage", "transforms"),
     *("parallel", "rollouts", "recording", "tasks", "algorithms", "training", "exporting"),
-    *("adapters", "testing", "", "cli", "__main__"),
+    *("adapters", "datasets", "viewer", "testing", "", "cli", "__main__"),
 ]
 
 

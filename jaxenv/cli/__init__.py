@@ -8,7 +8,10 @@ from jaxenv.cli.arguments import parser
 from jaxenv.cli.process import keep_compiled_programs, leave_job, leave_job_soon
 from jaxenv.cli.task_files import place_in_task_file
 
-_USER_ERRORS = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError, MemoryError)
+_USER_ERRORS = (
+    *(ValueError, TypeError, OSError, RuntimeError, ArithmeticError, MemoryError),
+    ImportError,  # of an extra
+)
 _MOST_CHARACTERS = 800
 
 

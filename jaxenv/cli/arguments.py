@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import jaxenv
 from jaxenv.cli import commands
 from jaxenv.physics.engine import ALL_ENGINES, PLATFORMS
+from jaxenv.recording.writers import FORMATS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -89,6 +90,10 @@ def parser() -> argparse.ArgumentParser:
         "action": "store_true",
         "help": "accept a model other than the one that the run was trained on",
     }
+    meshes: Any = {
+        "metavar": "FILE",
+        "help": "draw the robot as this MJCF, URDF or Menagerie name has it",
+    }
     add("list", commands.list_tasks, simulates=False)
 
     flag = add("train", commands.train)
@@ -113,35 +118,30 @@ def parser() -> argparse.ArgumentParser:
     flag("--resume", metavar="DIR", help="go on with the run in this folder")
     flag("--task", **own_task)
 
-    flag = add("eval", commands.evaluate)
-    flag("source", **source)
-    flag("--task", **own_task)
-    flag("--algorithm", **own_algorithm)
-    flag("--other-model", **other_model)
-    flag("--playback", **playback)
+    def add_playing(name: str, command: Callable[..., None]) -> Callable[..., Any]:
+        flag = add(name, command)
+        flag("source", **source)
+        flag("--task", **own_task)
+        flag("--algorithm", **own_algorithm)
+        flag("--other-model", **other_model)
+        flag("--playback", **playback)
+        latest = {"help": "(default: latest)"} if name == "view" else {}
+        flag("--checkpoint", **checkpoint | latest)
+        return flag
+
+    flag = add_playing("eval", commands.evaluate)
     flag("--episodes", type=_count(1), help="(default: 32)")
-    flag("--checkpoint", **checkpoint)
     flag("--json", action="store_true", dest="as_json", help="print one JSON object")
 
-    flag = add("record", commands.record)
-    flag("source", **source)
-    flag("--task", **own_task)
-    flag("--algorithm", **own_algorithm)
+    flag = add_playing("record", commands.record)
     flag("--random", action="store_true", help="take random actions, though a policy ships")
-    flag("--other-model", **other_model)
-    flag("--playback", **playback)
     flag("--episodes", type=_count(1), default=1, help="(default: 1)")
-    flag("--checkpoint", **checkpoint)
     flag("--out", metavar="DIR", help="(default: the run's videos/, or videos/ for a task)")
     flag("--width", type=_count(1), help="in pixels (default: 480)")
     flag("--height", type=_count(1), help="in pixels (default: 360)")
     flag("--camera", action="append", help="a camera of the model; repeat it for several views")
-    flag(
-        "--meshes",
-        metavar="FILE",
-        help="draw the robot as this MJCF, URDF or Menagerie name has it",
-    )
-    flag("--format", choices=("mp4", "gif"), help="(default: mp4)")
+    flag("--meshes", **meshes)
+    flag("--format", choices=FORMATS, help="html is a 3D replay (default: mp4)")
     flag(
         "--overlay",
         nargs="*",
@@ -149,6 +149,24 @@ def parser() -> argparse.ArgumentParser:
         help="show step, reward, return and these terms or metrics",
     )
     flag("--grid", action="store_true", help="write one video with a tile for each episode")
+
+    flag = add_playing("view", commands.view)
+    flag("--by-hand", action="store_true", help="a slider for each action, though a policy ships")
+    flag("--envs", type=_count(1), default=1, dest="num_envs", metavar="N", help="(default: 1)")
+    flag("--meshes", **meshes)
+    flag("--host", default="127.0.0.1", help="the address to listen on (default: loopback only)")
+    flag("--port", type=_count(0), default=8080, help="(default: 8080, or else a free one)")
+
+    flag = add_playing("collect", commands.collect)
+    flag("--out", metavar="DIR", required=True, help="a new or empty folder")
+    flag("--episodes", type=_count(1), default=100, help="how many to store (default: 100)")
+    flag("--format", choices=("lerobot", "minari"), default="lerobot", help="(default: lerobot)")
+    flag("--policy", choices=("scripted", "random"), help="in place of the one that ships")
+    flag("--only", choices=("success", "failure"), help="(default: every episode)")
+    flag("--text", help="the task in words (default: from its docstring)")
+    flag("--camera", action="append", help="store what this camera sees; may be repeated")
+    flag("--width", type=_count(1), help="of those pictures (default: 128)")
+    flag("--height", type=_count(1), help="(default: 128)")
 
     flag = add("export", commands.export, simulates=False)
     flag("source", **source)

@@ -14,7 +14,7 @@ import jaxenv
 from jaxenv._util.files import writable_folder
 from jaxenv.cli.process import join_job
 from jaxenv.physics.engine import on_device
-from jaxenv.render.video_writer import VideoWriter, names_a_video
+from jaxenv.recording.writers import names_a_video, writer_for
 
 _VIDEO_FLAGS = ("width", "height", "camera", "format", "overlay", "meshes")
 
@@ -74,22 +74,16 @@ def record(episodes: int, random: bool, out: str | None, grid: bool, **flags: An
     from jaxenv.cli.source import Source
 
     options = {name: x for name in _VIDEO_FLAGS if (x := flags.pop(name)) is not None}
-    if "meshes" in options and not Path(options["meshes"]).suffix:
-        from jaxenv.robots import menagerie
-
-        options["meshes"] = menagerie(options["meshes"])
+    if "meshes" in options:
+        options["meshes"] = _mesh_file(options["meshes"])
     source = Source("record", **flags)
-    if random and not source.is_task:
-        raise ValueError(f"--random is for a task, and {source.name} is a run. Name its task.")
+    is_random = source.lacks_policy("--random" * random)
     if out and names_a_video(out):
-        raise ValueError(f"--out takes a folder, not {out!r}. For a GIF add --format gif.")
-    is_random = random or (source.is_task and source.name not in jaxenv.list_pretrained())
+        raise ValueError(f"--out takes a folder, not {out!r}. Choose the kind with --format.")
     with on_device(source.settings.get("device")):
         run = None if is_random else source.open_run()
-        env = source.playing(run.env if run else source.make_env())
-        if getattr(env.task, "start_time", 0) is None:  # a clip is shown whole
-            env = env.replace(start_time=0.0)
-        VideoWriter(env, **options).check_video()
+        env = _from_the_start(source.playing(run.env if run else source.make_env()))
+        writer_for(env, **options).check_video()
         home = Path("" if source.is_task else source.name).expanduser()
         folder = writable_folder(out or home / "videos")
         policy = run.policy if run else jaxenv.random_policy(env)
@@ -99,6 +93,47 @@ def record(episodes: int, random: bool, out: str | None, grid: bool, **flags: An
         elif not random:
             print(f"No policy ships for {source.name}, so the actions are random.", file=sys.stderr)
         print("\n".join(map(str, recording.save(folder, grid=grid, **options))))
+
+
+def view(
+    by_hand: bool, num_envs: int, host: str, port: int, meshes: str | None, **flags: Any
+) -> None:
+    """Watch and steer a policy in a browser, or move a task's actions by hand."""
+    from jaxenv.cli.source import Source
+    from jaxenv.viewer.checkpoints import Checkpoints
+    from jaxenv.viewer.view import serve
+
+    source = Source("view", **flags)
+    by_hand = source.lacks_policy("--by-hand" * by_hand)
+    with on_device(source.settings.get("device")):
+        source.wait_for_a_checkpoint()
+        run = None if by_hand else source.open_run()
+        env = _from_the_start(source.playing(run.env if run else source.make_env()))
+        news = Checkpoints(run, source.checkpoint) if run and not source.is_task else None
+        file = None if meshes is None else _mesh_file(meshes)
+        serve(env, run.policy if run else None, source.key, num_envs, host, port, file, news)
+
+
+def collect(out: str, policy: str | None, camera: list[str] | None, **flags: Any) -> None:
+    """Write whole episodes of a policy or a script as a LeRobot or Minari dataset."""
+    from jaxenv.cli.source import Source
+
+    options = {name: flags.pop(name) for name in ("episodes", "format", "only", "text")}
+    size: dict[str, Any] = {name: x for name in ("width", "height") if (x := flags.pop(name))}
+    if size and not camera:
+        raise ValueError("--width and --height are of pictures: add --camera.")
+    source = Source("collect", **flags)
+    with on_device(source.settings.get("device")):
+        run = None if policy and source.lacks_policy("--policy") else source.open_run()
+        env = source.playing(run.env if run else source.make_env())
+        make = jaxenv.random_policy if policy == "random" else jaxenv.tasks.scripted_policy
+        acting = run.policy if run else make(env)
+        if camera:
+            env = jaxenv.with_pixels(env, camera=camera, **{"width": 128, "height": 128} | size)
+        folder = jaxenv.save_dataset(out, env, acting, source.key, **options)
+    if run:
+        source.name_a_shipped_policy(run)
+    print(f"Wrote {options['episodes']} episodes in {folder}")
 
 
 def export(out: str, **flags: Any) -> None:
@@ -116,6 +151,15 @@ def check(source: str, engine: str | None) -> None:
     from jaxenv.cli.check import report
 
     report(source, engine)
+
+
+def _mesh_file(name: str) -> Path:
+    return Path(name) if Path(name).suffix else jaxenv.robots.menagerie(name)
+
+
+def _from_the_start(env: jaxenv.Env) -> jaxenv.Env:
+    """So that a clip is shown whole."""
+    return env.replace(start_time=0.0) if getattr(env.task, "start_time", 0) is None else env
 
 
 def _numbers(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

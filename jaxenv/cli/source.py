@@ -1,6 +1,7 @@
-"""The RUN_OR_TASK of `eval`, `record` and `export`, with the flags that say how to open it."""
+"""The RUN_OR_TASK of a command, with the flags that say how to open it."""
 
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from jaxenv.cli.task_files import is_task_file, load_algorithm, load_task, task_
 from jaxenv.core.env import Env, seed_key, task_name
 from jaxenv.core.registry import list_tasks, registered
 from jaxenv.training import env_config, pretrained, run_config
+from jaxenv.training.checkpoints import agent_path
 from jaxenv.training.run import Run, open_run
 
 
@@ -30,13 +32,15 @@ class Source:
         assignments: list[str] | None = None,
         **flags: Any,
     ) -> None:
-        self.name, self._checkpoint = source, checkpoint or "best"
+        self.name, self.is_task = source, _is_task(source)
+        self.checkpoint = checkpoint or (
+            "latest" if command == "view" and not self.is_task else "best"
+        )
         self._own_task, self._own_algorithm = own_task, own_algorithm
         self._other_model, self._playback = other_model, playback
         self._changes = sets.parse(assignments)
         sets.check_keys(self._changes, command, ["options", *flags])
         self.settings = sets.with_flags(sets.applied({}, self._changes), self._changes, flags)
-        self.is_task = _is_task(source)
         for_runs = {"--checkpoint": checkpoint, "--task": own_task, "--algorithm": own_algorithm}
         for flag in filter(for_runs.get, for_runs if self.is_task else ()):
             raise ValueError(f"{source} is a task, not a run: leave out {flag}.")
@@ -44,6 +48,22 @@ class Source:
     @property
     def key(self) -> jax.Array:
         return seed_key(self.settings.get("seed", 0))
+
+    def lacks_policy(self, flag: str) -> bool:
+        """Whether it is a task for which none ships, or `flag` was given to do without."""
+        if flag and not self.is_task:
+            raise ValueError(f"{flag} is for a task, and {self.name} is a run. Name its task.")
+        return bool(flag) or (self.is_task and self.name not in pretrained.list_pretrained())
+
+    def wait_for_a_checkpoint(self) -> None:
+        """Of a run that has only just begun."""
+        if self.is_task:
+            return
+        run_config.read(folder := Path(self.name).expanduser())
+        if not (path := agent_path(folder, self.checkpoint)).exists():
+            print("Waiting for the run's first checkpoint. Ctrl-C ends it.", file=sys.stderr)
+        while not path.exists():
+            time.sleep(0.5)
 
     def open_run(self) -> Run:
         if self.is_task and self.name not in pretrained.list_pretrained():
@@ -54,7 +74,7 @@ class Source:
         return open_run(
             folder,
             sets.applied(run_config.read(folder), self._options()),
-            checkpoint=self._checkpoint,
+            checkpoint=self.checkpoint,
             task=load_task(self._own_task) if self._own_task else None,
             algorithm=load_algorithm(self._own_algorithm) if self._own_algorithm else None,
             engine=self.settings.get("engine"),

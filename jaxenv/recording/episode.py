@@ -10,6 +10,7 @@ import numpy as np
 from jaxenv._util.files import PathLike, writable_folder
 from jaxenv.core.env import Env
 from jaxenv.recording.trace import Steps
+from jaxenv.recording.writers import writer_for
 from jaxenv.render.video_writer import Clip, VideoWriter
 
 if TYPE_CHECKING:
@@ -82,29 +83,31 @@ class Episode:
         """
         if unused := sorted({"fps", "format"} & set(options)):
             raise ValueError(f"Frames are not a video, so leave out {' and '.join(unused)}.")
-        return self._writer(options).array([clip_of(self)])
+        return VideoWriter(self.env, **options).array([clip_of(self)])
 
     def save(self, path: PathLike, *, overwrite: bool = False, **options: Any) -> Path:
-        """Writes a video, and returns its path.
+        """Writes a video, or a 3D replay for a browser, and returns its path.
 
         Args:
-            path: a file name that ends in ".mp4" or ".gif".
+            path: a file name that ends in ".mp4" or ".gif", or in ".html" for a replay.
             overwrite: replace a file of that name. Otherwise the new one gets "-2", "-3", ...
             **options: `width`, `height`, `camera`, `shadows`, `meshes` and so on as for
                 `jaxenv.draw`, where a list of cameras gives views side by side;
                 `frame_stride`, control steps per frame, by default about 30 frames a second;
-                `fps`, by default real time; `format`, "mp4" or "gif"; and `overlay`, True for
-                step, reward and return, or a list of reward terms and metrics to show as well.
+                `fps`, by default real time; `format`, "mp4", "gif" or "html"; and `overlay`, True
+                for step, reward and return, or a list of reward terms and metrics to show as well.
+                A replay takes only `frame_stride` and `meshes`.
         """
         path = Path(path)
-        writer = self._writer({"format": path.suffix.lower().removeprefix(".") or "mp4"} | options)
+        named = {"format": path.suffix.lower().removeprefix(".") or "mp4"}
+        writer = writer_for(self.env, **named | options)
         if path.suffix.lower() != writer.suffix:
             raise ValueError(f"{str(path)!r} must be a file name that ends in {writer.suffix}.")
         return writer.save([clip_of(self)], writable_folder(path.parent) / path.name, overwrite)
 
     def show(self, **options: Any) -> None:
-        """Plays the video in a notebook. The options are those of `save`."""
-        self._writer(options).show([clip_of(self)])
+        """Plays in a notebook: a video, or with `format="html"` a replay. Options as for `save`."""
+        writer_for(self.env, **options).show([clip_of(self)])
 
     def plot_terms(self) -> "Figure":
         """A matplotlib figure of the reward and each of its terms over time."""
@@ -113,9 +116,6 @@ class Episode:
         seconds = np.asarray(self._steps.episode_steps) * self.env.dt
         series = {"reward (total)": self.rewards} | self.reward_terms
         return plot_series({name: {"": (seconds, y)} for name, y in series.items()}, "time (s)")
-
-    def _writer(self, options: dict[str, Any]) -> VideoWriter:
-        return VideoWriter(self.env, **options)
 
     def __repr__(self) -> str:
         return (

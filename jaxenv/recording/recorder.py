@@ -22,7 +22,7 @@ from jaxenv.recording.recording import (
     save_episode,
 )
 from jaxenv.recording.trace import Steps, Trace
-from jaxenv.render.video_writer import VideoWriter
+from jaxenv.recording.writers import writer_for
 
 
 class Joiner:
@@ -77,7 +77,7 @@ class Recorder:
         **options: Any,
     ) -> None:
         check_outcome(env, only)
-        self._writer = VideoWriter(env, **options)
+        self._writer = writer_for(env, **options)
         self._writer.check_video()
         self._folder = writable_folder(folder)
         self._name, self._only, self._overwrite = file_stem(env, name), only, overwrite

@@ -14,7 +14,7 @@ from jaxenv._util.tree import Struct
 from jaxenv.core.env import Env, task_name
 from jaxenv.recording.episode import Episode, clip_of
 from jaxenv.recording.trace import Steps, Trace
-from jaxenv.render.video_writer import VideoWriter, names_a_video
+from jaxenv.recording.writers import Writer, names_a_video, writer_for
 
 Outcome = Literal["success", "failure"]
 
@@ -68,7 +68,7 @@ class Recording(Struct):
         Returns:
             The paths written, in the order of `episodes()`.
         """
-        writer, episodes = VideoWriter(self.env, **options), self.episodes(only)
+        writer, episodes = writer_for(self.env, **options), self.episodes(only)
         if names_a_video(folder):
             raise ValueError(
                 f"Recording.save takes a folder, not {str(folder)!r}. To name one file, use "
@@ -84,7 +84,7 @@ class Recording(Struct):
 
 
 def save_episode(
-    episode: Episode, writer: VideoWriter, folder: Path, name: str | None, overwrite: bool
+    episode: Episode, writer: Writer, folder: Path, name: str | None, overwrite: bool
 ) -> Path:
     place = f"env{episode.env_index}_ep{episode.index}{'' if episode.done else '_unfinished'}"
     path = folder / f"{file_stem(episode.env, name)}_{place}{writer.suffix}"

@@ -88,12 +88,18 @@ def textures_of(model: mujoco.MjModel, geoms: tuple[int, ...]) -> Textures:
     return Textures(np.concatenate(texels), [np.ascontiguousarray(x) for x in columns])
 
 
-def _mipmaps(model: mujoco.MjModel, texture: int) -> tuple[list[np.ndarray], int]:
+def texture_image(model: mujoco.MjModel, texture: int) -> np.ndarray:
+    """uint8 (height, width, 3), with a cube's faces one below the other."""
     height, width, channels = (
         int(getattr(model, f"tex_{x}")[texture]) for x in ("height", "width", "nchannel")
     )
     data = model.tex_data[model.tex_adr[texture] :][: height * width * channels]
-    image = data.reshape(height, width, channels)[..., [0, 1, 2] if channels > 2 else [0] * 3]
+    return data.reshape(height, width, channels)[..., [0, 1, 2] if channels > 2 else [0] * 3]
+
+
+def _mipmaps(model: mujoco.MjModel, texture: int) -> tuple[list[np.ndarray], int]:
+    image = texture_image(model, texture)
+    height, width, _ = image.shape
     is_cube = model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D.value
     faces = np.split(image, height // width if is_cube else 1)
     finest = min(_LARGEST, (max(faces[0].shape[:2]) - 1).bit_length())

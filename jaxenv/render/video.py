@@ -6,7 +6,7 @@ import itertools
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -17,13 +17,15 @@ _CODECS = {".mp4": "h264", ".gif": "gif"}
 _MP4_ARGUMENTS = ("-preset", "veryfast", "-crf", "20", "-movflags", "+faststart")
 
 
-def encode(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
-    """Streams uint8 (height, width, 3) frames into an MP4 or GIF file."""
+def encode(
+    frames: Iterable[np.ndarray], path: Path, fps: float, options: Sequence[str] = ()
+) -> None:
+    """Streams uint8 (height, width, 3) frames into an MP4, with ffmpeg's `options`, or a GIF."""
     use_working_ffmpeg()
     frames = iter(frames)
     first = next(frames)
     codec = _CODECS[path.suffix.lower()]
-    arguments = _MP4_ARGUMENTS if codec == "h264" else ()
+    arguments = (*_MP4_ARGUMENTS, *options) if codec == "h264" else ()
     writer = mediapy.VideoWriter(path, first.shape[:2], codec=codec, fps=fps, ffmpeg_args=arguments)
     try:
         with contextlib.ExitStack() as stack:

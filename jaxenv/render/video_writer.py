@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxenv._util.checks import check_name, check_names, shown
 from jaxenv._util.config import annotations, check_count, coerce_float
-from jaxenv._util.files import PathLike, write_file
+from jaxenv._util.files import write_file
 from jaxenv.core.env import Env, check_env
 from jaxenv.physics.poses import Placement
 from jaxenv.render.picture import RenderOptions
@@ -27,10 +27,6 @@ _ALWAYS_OVERLAID = ("step", "reward", "return")
 _OWN_OPTIONS = ("frame_stride", "fps", "format", "overlay", "renderer", "meshes")
 
 OPTIONS = (*_OWN_OPTIONS, *annotations(RenderOptions))
-
-
-def names_a_video(path: PathLike) -> bool:
-    return Path(path).suffix.lower().removeprefix(".") in _FASTEST_FPS and not Path(path).is_dir()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,8 +52,7 @@ class VideoWriter:
         form = "mp4" if form is None else form
         check_name("video format", form, _FASTEST_FPS)
         self.suffix = f".{form}"
-        real_time = max(1, round(1 / (_FRAMES_PER_SECOND * dt)))
-        self._stride = check_count("frame_stride", real_time if stride is None else stride)
+        self._stride = checked_stride(stride, dt)
         self._fps = 1 / (dt * self._stride) if fps is None else float(coerce_float("fps", fps))
         if not 0 < self._fps < math.inf:
             raise ValueError(f"fps must be positive, not {fps}.")
@@ -108,11 +103,9 @@ class VideoWriter:
             self._refuse_in_memory(clips, "Use a smaller size, a larger frame_stride, or MP4.")
 
     def show(self, clips: Sequence[Clip]) -> None:
-        import IPython
         import mediapy
 
-        if IPython.get_ipython() is None:
-            raise RuntimeError("show() needs a notebook. Elsewhere, use save() and open the file.")
+        need_a_notebook()
         with tempfile.TemporaryDirectory() as folder:
             data = self.save(clips, Path(folder, f"video{self.suffix}"), False).read_bytes()
         height, width = self._size(len(clips))
@@ -120,7 +113,7 @@ class VideoWriter:
             page = mediapy.html_from_compressed_image(data, width, height, fmt="gif")
         else:
             page = mediapy.html_from_compressed_video(data, width, height)
-        IPython.display.display(IPython.display.HTML(page))
+        display_html(page)
 
     def _frames(self, clips: Sequence[Clip]) -> Iterator[np.ndarray]:
         """Tiles in rows. One whose clip has ended holds its last frame until the longest ends."""
@@ -163,6 +156,24 @@ class VideoWriter:
             raise ValueError(
                 f"The frames would take {size / 2**30:.1f} GiB, and the limit is 2. {remedy}"
             )
+
+
+def checked_stride(stride: int | None, dt: float) -> int:
+    usual = max(1, round(1 / (_FRAMES_PER_SECOND * dt)))
+    return check_count("frame_stride", usual if stride is None else stride)
+
+
+def need_a_notebook() -> None:
+    import IPython
+
+    if IPython.get_ipython() is None:
+        raise RuntimeError("show() needs a notebook. Elsewhere, use save() and open the file.")
+
+
+def display_html(page: str) -> None:
+    import IPython.display
+
+    IPython.display.display(IPython.display.HTML(page))
 
 
 def _layout(tiles: int) -> tuple[int, int]:

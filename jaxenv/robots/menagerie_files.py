@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from jaxenv._util.extras import needing
+
 
 def menagerie(name: str, entry: str | None = None, *, download: bool = False) -> Path:
     """The path of a Menagerie model's file, for `from_mjcf` or `arm_from_mjcf`.
@@ -14,10 +16,8 @@ def menagerie(name: str, entry: str | None = None, *, download: bool = False) ->
         entry: one of its files, without the suffix; by default the robot without a scene.
         download: whether to fetch the model if it is not there.
     """
-    try:
+    with needing("menagerie", "Menagerie"):
         import mujoco_menagerie
-    except ImportError as error:
-        raise ImportError('Menagerie needs an extra: pip install "jaxenv[menagerie]".') from error
 
     cache = mujoco_menagerie.Cache()
     offline = "Offline, set MENAGERIE_ROOT to a checkout of mujoco_menagerie."

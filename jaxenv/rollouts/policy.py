@@ -144,14 +144,8 @@ class Program:
     def __init__(
         self, function: Callable[..., Any], policy: Policy, *args: Any, **sizes: Any
     ) -> None:
-        if not callable(policy):
-            raise TypeError(f"A policy must be callable as policy(obs, key), not {shown(policy)}.")
-        numeric = jax.Array | np.ndarray | np.number | float | int
-        if all(isinstance(leaf, numeric) for leaf in jax.tree.leaves(policy)):
-            self._jitted, args = _jitted(function, tuple(sizes)), (policy, *args)
-        else:
-            self._jitted = jax.jit(functools.partial(function, policy), static_argnames=[*sizes])
-        self._args, self._sizes = args, sizes
+        self._jitted, given = jitted(function, policy, tuple(sizes))
+        self._args, self._sizes = (*given, *args), sizes
 
     def lower(self) -> jax.stages.Lowered | None:
         """None inside another program, which is compiled as a whole."""
@@ -161,6 +155,18 @@ class Program:
 
     def run(self) -> Any:
         return self._jitted(*self._args, **self._sizes)
+
+
+def jitted(
+    function: Callable[..., Any], policy: Policy, sizes: tuple[str, ...] = ()
+) -> tuple[Any, tuple[Any, ...]]:
+    """As in a `Program`, with the arguments that must come first: the policy, or none."""
+    if not callable(policy):
+        raise TypeError(f"A policy must be callable as policy(obs, key), not {shown(policy)}.")
+    numeric = jax.Array | np.ndarray | np.number | float | int
+    if all(isinstance(leaf, numeric) for leaf in jax.tree.leaves(policy)):
+        return _jitted(function, sizes), (policy,)
+    return jax.jit(functools.partial(function, policy), static_argnames=sizes), ()
 
 
 @functools.cache

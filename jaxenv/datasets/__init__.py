@@ -1,0 +1,1 @@
+"""Episodes as datasets in the formats of other libraries."""

@@ -1,0 +1,1 @@
+"""The live viewer: envs that run in real time, in a browser."""
