@@ -1,9 +1,9 @@
 """The cost of recording and drawing, beside MuJoCo's own renderer on software OpenGL.
 
-python benchmarks/rendering.py [recording] [video] [pixels] [meshes] [memory] [--robot FILE]
+python benchmarks/rendering.py [recording] [video] [replay] [pixels] [meshes] [memory]
 
-It needs EGL (Mesa's) or, with MUJOCO_GL=osmesa, OSMesa. "meshes" draws the floating robot in an
-MJCF, by default the Barkour.
+It needs EGL (Mesa's) or, with MUJOCO_GL=osmesa, OSMesa. "meshes" draws the floating robot in the
+MJCF of --robot, by default the Barkour. "replay" needs the viewer extra.
 """
 
 import os
@@ -14,6 +14,7 @@ os.environ.setdefault("LIBGL_ALWAYS_SOFTWARE", "1")
 import argparse
 import functools
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,19 @@ def video() -> str:
     return f"Go2 at 320x240, drawn and encoded: {_rates(ours, theirs)}"
 
 
+def replay() -> str:
+    run = jaxenv.load_pretrained("go2-joystick")
+    episode = jaxenv.record(run.env.replace(playback=True), run.policy, KEY).episode()
+    with tempfile.TemporaryDirectory() as folder:
+        path, times = Path(folder, "replay.html"), []
+        for _ in range(4):
+            start = time.perf_counter()
+            episode.save(path, overwrite=True)
+            times.append(time.perf_counter() - start)
+        size = f"{episode.length * run.env.dt:.0f} s of the Go2: {path.stat().st_size / 1e6:.1f} MB"
+    return f"A replay of {size}, in {min(times):.1f} s; the first of a process in {times[0]:.1f} s"
+
+
 def pixels() -> str:
     env = jaxenv.make("walker-walk")
     state = jax.vmap(env.reset)(jax.random.split(KEY, 256))
@@ -158,7 +172,8 @@ def _rates(ours: float, theirs: float) -> str:
 
 
 if __name__ == "__main__":
-    measures: dict[str, Any] = {f.__name__: f for f in (memory, recording, video, pixels, meshes)}
+    functions = memory, recording, video, replay, pixels, meshes
+    measures: dict[str, Any] = {f.__name__: f for f in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="|".join(measures))
     parser.add_argument("--robot", type=Path, default=BARKOUR)

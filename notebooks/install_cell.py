@@ -38,7 +38,7 @@ def requirements() -> list[str]:
     extras = ",tpu" if has_tpu else ",cuda" if shutil.which("nvidia-smi") else ""
     extras = "" if is_recent("jax") else extras  # that JAX already suits the machine's drivers
     also = ["numba"] if version("numba") else []  # which must follow llvmlite
-    return [f"jaxenv[export{extras}] @ {source()}", *pins, *also]
+    return [f"jaxenv[export,viewer{extras}] @ {source()}", *pins, *also]
 
 
 if not version("jaxenv"):

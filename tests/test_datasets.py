@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import runpy
 import signal
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from toys import EXAMPLES
 
 import jaxenv
 from jaxenv.cli import main
@@ -204,3 +207,13 @@ def test_what_diverges_or_does_not_fit_is_not_stored(pandas, cartpole):
         with pytest.raises(ValueError, match=cause):
             jaxenv.save_dataset("b", bad, wild, KEY, episodes=1, **options)
     assert not Path("b").exists()
+
+
+@slow
+@pytest.mark.learning
+@pytest.mark.runs_long
+def test_the_example_clones_the_script(pandas, monkeypatch, capsys):
+    command = re.search("jaxenv (collect .*)", (EXAMPLES / "clone.py").read_text("utf-8"))[1]
+    assert main(command.split()) == 0
+    monkeypatch.setattr("sys.argv", ["clone.py", "demos"])
+    assert runpy.run_path(str(EXAMPLES / "clone.py"))["scores"].success_rate >= 0.8

@@ -12,7 +12,7 @@ NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 TINY = "PICTURE = {'width': 160, 'height': 120}\n"
 FEW = "num_envs=16, unroll=12, hidden=(16,)"
 
-# By notebook: small sizes, what must hold at its end, and its count of videos and of plots.
+# By notebook: small sizes, what must hold at its end, and its count of videos or replays and of plots.
 TRIALS = {
     "1_tour": ("NUM_ENVS, NUM_STEPS = 8, 50", "episode.length == 50 and done.any()", 1, 2),
     "2_quadruped": (
@@ -45,13 +45,13 @@ def test_the_notebooks_share_the_install_cell_and_hold_no_outputs():
 @pytest.mark.parametrize(
     ("installed", "has_gpu", "extras", "pins"),
     [
-        ({"jax": "0.11.0", "jaxlib": "0.11.0"}, True, "export", ["jax==0.11.0", "jaxlib==0.11.0"]),
-        ({"jax": "0.7.2", "jaxlib": "0.7.2"}, True, "export,cuda", []),
-        ({}, False, "export", []),
+        ({"jax": "0.11.0", "jaxlib": "0.11.0"}, True, "", ["jax==0.11.0", "jaxlib==0.11.0"]),
+        ({"jax": "0.7.2", "jaxlib": "0.7.2"}, True, ",cuda", []),
+        ({}, False, "", []),
         (
             {"numpy": "2.1.3", "pillow": "9.0", "numba": "0.61"},
             False,
-            "export",
+            "",
             ["numpy==2.1.3", "numba"],
         ),
     ],
@@ -69,7 +69,7 @@ def test_the_install_cell_leaves_what_is_loaded_alone(
     monkeypatch.delenv("TPU_ACCELERATOR_TYPE", raising=False)
     monkeypatch.chdir(FOLDER)
     source = runpy.run_path("install_cell.py")["SOURCE"] or ROOT.resolve().as_uri()
-    assert commands == [[f"jaxenv[{extras}] @ {source}", *pins]]
+    assert commands == [[f"jaxenv[export,viewer{extras}] @ {source}", *pins]]
 
 
 @pytest.mark.parametrize("upload", ["jaxenv-1.0-py3-none-any.whl", "main/jaxenv/py.typed"])
@@ -95,5 +95,6 @@ def test_the_notebooks_run(path):
     notebook.cells.append(nbformat.v4.new_code_cell(f"assert {claim}"))
     nbclient.execute(notebook)
     shown = [x.get("data", {}) for cell in notebook.cells for x in cell.get("outputs", ())]
-    assert sum("<video" in data.get("text/html", "") for data in shown) == videos
+    pages = [data.get("text/html", "") for data in shown]
+    assert sum("<video" in page or "<iframe" in page for page in pages) == videos
     assert sum("image/png" in data for data in shown) == plots

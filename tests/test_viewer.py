@@ -211,7 +211,7 @@ def test_sliders_act_plots_show_a_drag_pushes_and_names_stay_text():
         row = page.locator("label", has_text=MARKUP).locator("xpath=ancestor::div[.//input][1]")
         row.locator("input:not([type=hidden])").last.fill("0.5")
         eventually(lambda: session.state.reward[0] == 0.5)
-        press(page.get_by_role("tab", name="Plots"))
+        page.get_by_role("tab", name="Plots").click(force=True)
         for kind in ("term", "metric"):
             page.get_by_text(f"{kind} {MARKUP}").wait_for(state="attached")
         assert page.title() != "run"

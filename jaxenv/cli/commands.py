@@ -119,8 +119,8 @@ def collect(out: str, policy: str | None, camera: list[str] | None, **flags: Any
     from jaxenv.cli.source import Source
 
     options = {name: flags.pop(name) for name in ("episodes", "format", "only", "text")}
-    size: dict[str, Any] = {name: x for name in ("width", "height") if (x := flags.pop(name))}
-    if size and not camera:
+    width, height = flags.pop("width"), flags.pop("height")
+    if (width or height) and not camera:
         raise ValueError("--width and --height are of pictures: add --camera.")
     source = Source("collect", **flags)
     with on_device(source.settings.get("device")):
@@ -129,7 +129,7 @@ def collect(out: str, policy: str | None, camera: list[str] | None, **flags: Any
         make = jaxenv.random_policy if policy == "random" else jaxenv.tasks.scripted_policy
         acting = run.policy if run else make(env)
         if camera:
-            env = jaxenv.with_pixels(env, camera=camera, **{"width": 128, "height": 128} | size)
+            env = jaxenv.with_pixels(env, camera=camera, width=width or 128, height=height or 128)
         folder = jaxenv.save_dataset(out, env, acting, source.key, **options)
     if run:
         source.name_a_shipped_policy(run)

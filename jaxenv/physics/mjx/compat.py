@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 
 with contextlib.redirect_stdout(io.StringIO()):
     from mujoco import mjx
@@ -14,6 +15,9 @@ with contextlib.redirect_stdout(io.StringIO()):
     from mujoco.mjx._src.passive import tendon_force
     from mujoco.mjx._src.smooth import tendon_bias, tendon_dot
     from mujoco.mjx._src.support import contact_force_dim
+
+# NumPy 2.6 warns of the type of MJX's indices, which is nothing that a user can mend.
+warnings.filterwarnings("ignore", "np.append converted", FutureWarning, r"mujoco\.mjx")
 
 __all__ = [
     "collision_driver",

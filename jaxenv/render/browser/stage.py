@@ -147,13 +147,13 @@ class Stage:
             )
 
     def _aim(self, camera: viser.InitialCameraConfig, first: Frames) -> None:
-        """As the model's own camera, but from far enough to see every env."""
+        """As the model's own camera, but from far enough to see every env beside the panel."""
         lens = aim(self._model, _first(first), self._camera)
         eye, back = np.asarray(lens.pos), np.asarray(lens.mat)[:, 2]
         reach = max(float((eye - first.poses.subtree_com[0, 0]) @ back), 0.1)
         target, spread = eye - reach * back + self.offsets.mean(axis=0), np.ptp(self.offsets)
         camera.look_at, camera.fov = target, math.radians(lens.fovy)
-        camera.position = target + (reach + 1.2 * spread) * back + (0, 0, 0.5 * spread)
+        camera.position = target + 1.25 * (reach + spread) * back + (0, 0, 0.5 * spread)
 
     def _eye(self, frames: Frames) -> np.ndarray:
         model, poses = self._model, _first(frames)
