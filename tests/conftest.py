@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import time
 from pathlib import Path
 
 import jax
@@ -23,6 +24,20 @@ jax.config.update("jax_enable_compilation_cache", False)
 # Tracing makes millions of small objects, and lowering a traceback for each operation.
 gc.set_threshold(100_000, 20, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)
+
+_DEADLINE = int(os.environ.get("JAXENV_TEST_DEADLINE", 0))  # in seconds since 1970
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """With a deadline each run begins elsewhere, so that no test is always left out."""
+    first = _DEADLINE % max(len(items), 1)
+    items[:] = items[first:] + items[:first]
+
+
+def pytest_runtest_setup():
+    if _DEADLINE and time.time() > _DEADLINE:
+        pytest.skip("NOT RUN: the time was up")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 TINY = "PICTURE = {'width': 160, 'height': 120}\n"
 FEW = "num_envs=16, unroll=12, hidden=(16,)"
 
-# By notebook: small sizes, what must hold at its end, and its count of videos or replays and of plots.
+# By notebook: small sizes, what must hold at its end, and its counts of videos and plots.
 TRIALS = {
     "1_tour": ("NUM_ENVS, NUM_STEPS = 8, 50", "episode.length == 50 and done.any()", 1, 2),
     "2_quadruped": (
