@@ -70,7 +70,14 @@ def test_minari_reads_whole_episodes_that_replay_in_its_recovered_env(
         "falls-v0", jaxenv.autoreset(env), policy, key, episodes=12, format="minari"
     )
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path.cwd()))
-    dataset = minari.load_dataset("falls-v0")
+    dataset = minari.load_dataset(*minari.list_local_datasets())
+    assert (
+        dataset.storage.metadata["description"]
+        == "cartpole-classic: Earn 1 a step until the pole falls."
+    )
+    assert dataset.storage.metadata["jaxenv"]["engine"] == "mujoco"
+    with pytest.raises(ValueError, match="use a_b-v0"):
+        jaxenv.save_dataset("a b", env, policy, key, episodes=1, format="minari")
     seeds = [x["seed"] for x in dataset.storage.get_episode_metadata(range(12))]
     assert dataset.total_episodes == len(set(seeds)) == 12
     assert {bool(x.terminations[-1]) for x in dataset} == {True, False}
@@ -90,7 +97,7 @@ def test_minari_holds_pictures_without_loss_and_noisy_observations_replay(minari
     env = jaxenv.make("rm65-cabinet", engine="mujoco", episode_length=6)
     env = jaxenv.with_pixels(env, width=32, height=32, camera="wrist")
     folder = jaxenv.save_dataset(
-        "a b", env, jaxenv.random_policy(env), KEY, episodes=2, format="minari"
+        "a-v0", env, jaxenv.random_policy(env), KEY, episodes=2, format="minari"
     )
     dataset = minari.MinariDataset(folder / "data")
     (about,), episode = dataset.storage.get_episode_metadata([1]), dataset[1]
@@ -153,6 +160,8 @@ def test_only_one_outcome_is_stored(only, pandas):
 
     env = jaxenv.make(Coin(), engine="mujoco", episode_length=3)
     jaxenv.save_dataset("a", env, jaxenv.random_policy(env), KEY, episodes=30, only=only)
+    assert list(pandas.read_parquet("a/meta/tasks.parquet").index) == ["Coin"]
+    assert json.loads(Path("a/meta/jaxenv.json").read_bytes())["options"]["episode_length"] == 3
     firsts = pandas.read_parquet("a/data").query("frame_index == 0")
     assert list(firsts["action"] > 0.5) == [only == "success"] * 30
     action = -jnp.ones(1) if only == "success" else jnp.ones(1)
@@ -169,14 +178,14 @@ def test_ctrl_c_leaves_a_whole_dataset_and_a_failure_leaves_none(pandas, cartpol
 
     def disturbed(self, episode):
         calls.append(episode)
-        if len(calls) == 3:
+        for _ in range(2 * (len(calls) == 3)):
             signal.raise_signal(signal.SIGINT)
         if len(calls) == 5:
             raise OSError("No space left on device")
         add(self, episode)
 
     monkeypatch.setattr(LeRobotWriter, "add", disturbed)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match="Kept 3 of 10 episodes in a"):
         jaxenv.save_dataset("a", *cartpole, episodes=10)
     assert json.loads(Path("a/meta/info.json").read_bytes())["total_episodes"] == 3
     assert pandas.read_parquet("a/data")["next.done"].sum() == 3

@@ -19,6 +19,7 @@ import jaxenv
 from jaxenv._util.quaternions import multiply, quat_from_yaw, wrap_angle, yaw_of
 from jaxenv.cli import main
 from jaxenv.physics.poses import place
+from jaxenv.training.pretrained import folder_of
 from jaxenv.viewer.checkpoints import Checkpoints
 from jaxenv.viewer.goals import goal_field, moved_goal
 from jaxenv.viewer.session import Held, Session
@@ -156,6 +157,8 @@ def test_the_go2_is_drawn_steered_paused_stepped_pushed_and_reset():
         press(page.get_by_role("button", name="Step"))
         eventually(lambda: session.seconds > time)
         assert session.seconds == pytest.approx(time + env.dt)
+        press(field(page, "Steer"))
+        eventually(lambda: not np.any(session.state.buffers.command.velocity))
         press(page.get_by_role("button", name="Reset"))
         eventually(lambda: field(page, "Episode").input_value().startswith("step 0,"))
 
@@ -231,6 +234,15 @@ def test_new_checkpoints_are_picked_up(no_curves):
     assert news.step == later.step > run.step
 
 
+def test_a_folder_with_only_a_best_agent_is_not_waited_for(monkeypatch):
+    pytest.importorskip("viser")
+    served = []
+    monkeypatch.setattr(sys.modules["jaxenv.viewer.view"], "serve", lambda *x: served.append(x))
+    monkeypatch.setattr("time.sleep", pytest.fail)
+    assert main(["view", str(folder_of("panda-reach")), "--engine", "mujoco"]) == 0
+    assert served[0][1] is not None
+
+
 def test_the_command_listens_on_loopback_beside_a_taken_port_and_ends_on_ctrl_c():
     pytest.importorskip("viser")
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -240,7 +252,7 @@ def test_the_command_listens_on_loopback_beside_a_taken_port_and_ends_on_ctrl_c(
         with subprocess.Popen([sys.executable, "-m", "jaxenv", *flags], **pipes) as process:
             try:
                 line = process.stdout.readline()
-                assert f"port {port} is taken" in line
+                assert f"port {port} is not free" in line
                 assert urllib.request.urlopen(line.split()[1]).status == 200
                 sockets = psutil.Process(process.pid).net_connections()
                 assert {x.laddr.ip for x in sockets if x.status == "LISTEN"} == {"127.0.0.1"}

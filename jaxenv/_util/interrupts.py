@@ -8,25 +8,25 @@ from collections.abc import Iterator
 _DEFAULT_HANDLERS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
 
 
-class _Hold(threading.Event):
-    """A signal handler that notes the first signal, and raises on a Ctrl-C after it."""
+class Hold(threading.Event):
+    """A signal handler that notes the first signal, and `gives_way` to a Ctrl-C after it."""
 
-    is_terminated = False
+    is_terminated, gives_way = False, True
 
     def __call__(self, number: int, _frame: object) -> None:
         self.is_terminated |= number == signal.SIGTERM
-        if self.is_set() and number == signal.SIGINT:
+        if self.is_set() and self.gives_way and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.set()
 
 
 @contextlib.contextmanager
-def deferred_interrupt(*others: signal.Signals) -> Iterator[threading.Event]:
+def deferred_interrupt(*others: signal.Signals) -> Iterator[Hold]:
     """A first Ctrl-C sets the event, and takes effect when the outermost such block ends.
 
     So does SIGTERM if it is among `others`. A signal with a handler of the user's is left alone.
     """
-    hold, is_main_thread = _Hold(), threading.current_thread() is threading.main_thread()
+    hold, is_main_thread = Hold(), threading.current_thread() is threading.main_thread()
     with contextlib.ExitStack() as stack:
         for number in (signal.SIGINT, *others):
             if is_main_thread and signal.getsignal(number) is _DEFAULT_HANDLERS[number]:

@@ -21,8 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     keep_compiled_programs()
     try:
         arguments.pop("command")(**arguments)
-    except KeyboardInterrupt:
-        print("jaxenv: interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("jaxenv: interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
         leave_job_soon(130)
         return 130
     except Exception as error:

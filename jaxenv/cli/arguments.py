@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import jaxenv
 from jaxenv.cli import commands
+from jaxenv.datasets import save
 from jaxenv.physics.engine import ALL_ENGINES, PLATFORMS
 from jaxenv.recording.writers import FORMATS
 
@@ -46,7 +47,7 @@ def _seeds(text: str) -> list[int]:
 
 
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="jaxenv", description="Train, evaluate and record robot-learning tasks.")
+    root = _Parser(prog="jaxenv", description="Train, watch and record robot-learning tasks.")
     root.add_argument("--version", action="version", version=f"jaxenv {jaxenv.__version__}")
     subparsers = root.add_subparsers(required=True, metavar="COMMAND")
 
@@ -160,7 +161,7 @@ def parser() -> argparse.ArgumentParser:
     flag = add_playing("collect", commands.collect)
     flag("--out", metavar="DIR", required=True, help="a new or empty folder")
     flag("--episodes", type=_count(1), default=100, help="how many to store (default: 100)")
-    flag("--format", choices=("lerobot", "minari"), default="lerobot", help="(default: lerobot)")
+    flag("--format", choices=save.FORMATS, default="lerobot", help="(default: lerobot)")
     flag("--policy", choices=("scripted", "random"), help="in place of the one that ships")
     flag("--only", choices=("success", "failure"), help="(default: every episode)")
     flag("--text", help="the task in words (default: from its docstring)")

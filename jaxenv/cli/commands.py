@@ -101,10 +101,11 @@ def view(
     """Watch and steer a policy in a browser, or move a task's actions by hand."""
     from jaxenv.cli.source import Source
     from jaxenv.viewer.checkpoints import Checkpoints
-    from jaxenv.viewer.view import serve
+    from jaxenv.viewer.view import check_serving, serve
 
     source = Source("view", **flags)
     by_hand = source.lacks_policy("--by-hand" * by_hand)
+    check_serving(num_envs, host, port)
     with on_device(source.settings.get("device")):
         source.wait_for_a_checkpoint()
         run = None if by_hand else source.open_run()
@@ -124,7 +125,8 @@ def collect(out: str, policy: str | None, camera: list[str] | None, **flags: Any
         raise ValueError("--width and --height are of pictures: add --camera.")
     source = Source("collect", **flags)
     with on_device(source.settings.get("device")):
-        run = None if policy and source.lacks_policy("--policy") else source.open_run()
+        is_own = policy and source.lacks_policy("--policy")
+        run = None if is_own else source.open_run(", or give --policy scripted or random")
         env = source.playing(run.env if run else source.make_env())
         make = jaxenv.random_policy if policy == "random" else jaxenv.tasks.scripted_policy
         acting = run.policy if run else make(env)

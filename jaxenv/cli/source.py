@@ -34,7 +34,7 @@ class Source:
     ) -> None:
         self.name, self.is_task = source, _is_task(source)
         self.checkpoint = checkpoint or (
-            "latest" if command == "view" and not self.is_task else "best"
+            "latest" if command == "view" and self._trains() else "best"
         )
         self._own_task, self._own_algorithm = own_task, own_algorithm
         self._other_model, self._playback = other_model, playback
@@ -53,7 +53,10 @@ class Source:
         """Whether it is a task for which none ships, or `flag` was given to do without."""
         if flag and not self.is_task:
             raise ValueError(f"{flag} is for a task, and {self.name} is a run. Name its task.")
-        return bool(flag) or (self.is_task and self.name not in pretrained.list_pretrained())
+        lacks = bool(flag) or (self.is_task and self.name not in pretrained.list_pretrained())
+        if lacks and self._other_model:
+            raise ValueError("--other-model is for a trained policy: leave it out.")
+        return lacks
 
     def wait_for_a_checkpoint(self) -> None:
         """Of a run that has only just begun."""
@@ -61,14 +64,16 @@ class Source:
             return
         run_config.read(folder := Path(self.name).expanduser())
         if not (path := agent_path(folder, self.checkpoint)).exists():
-            print("Waiting for the run's first checkpoint. Ctrl-C ends it.", file=sys.stderr)
+            print(f"Waiting for the run to write {path.name}. Ctrl-C ends it.", file=sys.stderr)
         while not path.exists():
             time.sleep(0.5)
 
-    def open_run(self) -> Run:
+    def open_run(self, otherwise: str = "") -> Run:
+        """`otherwise` is another remedy for a task without a policy."""
         if self.is_task and self.name not in pretrained.list_pretrained():
             raise ValueError(
-                f"No policy ships for {self.name}. Make a run with 'jaxenv train {self.name}'."
+                f"No policy ships for {self.name}. Make a run with 'jaxenv train {self.name}'"
+                f"{otherwise}."
             )
         folder = pretrained.folder_of(self.name) if self.is_task else Path(self.name).expanduser()
         return open_run(
@@ -99,6 +104,11 @@ class Source:
         if self.is_task:
             trained = f"{run.config['algorithm']['name'].upper()}, {run.step:,} steps"
             print(f"Using the policy that ships for {self.name} ({trained}).", file=sys.stderr)
+
+    def _trains(self) -> bool:
+        """Whether it is a run that has a latest agent, or may yet get one."""
+        best, latest = (agent_path(Path(self.name).expanduser(), x) for x in ("best", "latest"))
+        return not self.is_task and (latest.exists() or not best.exists())
 
     def _options(self) -> sets.Assignments:
         return [(path, value) for path, value in self._changes if path[0] == "options"]

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxenv._util.tree import strongly_typed
+from jaxenv._util.version import __version__
 from jaxenv.core.env import Env, with_layers
 from jaxenv.parallel.capacity import nbytes
 from jaxenv.rollouts.policy import Actors, Policy, act, jitted
+from jaxenv.training import env_config
 
 MOST_EPISODE_BYTES = 2**30
 _BATCH_BYTES, _MOST_ENVS = 2**27, 64
@@ -29,6 +31,11 @@ class Demonstration(NamedTuple):
     truncated: np.ndarray
     diverged: np.ndarray
     success: np.ndarray | None = None
+
+
+def source(env: Env) -> dict[str, Any]:
+    """What the episodes come from, in the keys of a run's config."""
+    return {"jaxenv_version": __version__} | env_config.describe(with_layers(env, autoreset=False))
 
 
 def batch_size(env: Env, wanted: int) -> int:

@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from jaxenv._util.files import safe_name
 from jaxenv.core.env import Env, layers_of, task_name
-from jaxenv.datasets.episodes import Demonstration
+from jaxenv.datasets.episodes import Demonstration, source
 from jaxenv.datasets.statistics import Statistics
 from jaxenv.render.video import encode
 from jaxenv.tasks.names import action_names, observation_names
@@ -88,7 +88,7 @@ class LeRobotWriter:
             "features": self._features,
         }
         stats = {key: self._summary(key, x, self._frames) for key, x in self._statistics.items()}
-        for name, content in (("info", info), ("stats", stats)):
+        for name, content in (("info", info), ("stats", stats), ("jaxenv", source(self._env))):
             self._path(f"meta/{name}.json").write_text(json.dumps(content, indent=2), "utf-8")
         tasks = pandas.DataFrame({"task_index": [0]}, pandas.Index([self._text], name="task"))
         with self._path("meta/tasks.parquet").open("wb") as file:

@@ -12,12 +12,10 @@ from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from jaxenv._util.files import safe_name
 from jaxenv.adapters.batch import groups
 from jaxenv.adapters.spaces import action_space, observation_space
-from jaxenv.core.env import Env, with_layers
-from jaxenv.datasets.episodes import Demonstration
-from jaxenv.training import env_config
+from jaxenv.core.env import Env
+from jaxenv.datasets.episodes import Demonstration, source
 
 
 class MinariWriter:
@@ -27,8 +25,13 @@ class MinariWriter:
     """
 
     def __init__(self, folder: Path, env: Env, text: str, name: str) -> None:
-        self._folder, self._env, self._text = folder / "data", env, text
-        self._id = safe_name(name) + ("" if re.search(r"-v\d+$", name) else "-v0")
+        if not re.fullmatch(r"[-\w]+-v\d+", name):
+            stem = re.sub(r"[^-\w]", "_", re.sub(r"-v\d+$", "", name))
+            raise ValueError(
+                f"Minari finds a dataset by its folder's name, which is a word and a version: "
+                f"use {stem}-v0, not {name!r}."
+            )
+        self._folder, self._env, self._text, self._id = folder / "data", env, text, name
         entries = [entry for entry in env.observation_spec if entry != "critic"]
         self._entries = entries if len(entries) > 1 else "policy"
 
@@ -43,7 +46,7 @@ class MinariWriter:
         )
 
     def finish(self) -> None:
-        about = {"dataset_id": self._id, "description": self._text}
+        about = {"dataset_id": self._id, "description": self._text, "jaxenv": source(self._env)}
         self._storage.update_metadata(about | {"minari_version": minari.__version__})
 
     @functools.cached_property
@@ -53,7 +56,7 @@ class MinariWriter:
 
     def _spec(self) -> EnvSpec | None:
         """For `recover_environment`, if a name and options make the env."""
-        config = env_config.describe(with_layers(self._env, autoreset=False))
+        config = source(self._env)
         if config["needs_code"] or config["transforms"]:
             return None
         options = {"task": config["task"], "observation": self._entries, **config["options"]}

@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import itertools
+import re
 import signal
 import tempfile
 import warnings
@@ -15,7 +17,7 @@ from jaxenv._util.checks import check_name, shown
 from jaxenv._util.config import check_count
 from jaxenv._util.extras import needing
 from jaxenv._util.files import SCRATCH_PREFIX, PathLike, flush, writable_folder
-from jaxenv._util.interrupts import deferred_interrupt
+from jaxenv._util.interrupts import Hold, deferred_interrupt
 from jaxenv.core.env import Env, as_key, check_env, task_name
 from jaxenv.datasets.episodes import Demonstration, batch_size, demonstrations
 from jaxenv.recording.recording import Outcome, check_outcome
@@ -48,12 +50,12 @@ def save_dataset(
     dataset has the episodes so far.
 
     Args:
-        folder: a new or empty folder, which is returned.
+        folder: a new or empty folder, which is returned. For Minari it ends in a version: "a-v0".
         env, policy, key, memory: as for `rollout`. The pictures of `with_pixels` are stored too.
         episodes: how many to store.
         format: LeRobot's v3.0, or Minari's HDF5.
         only: store only the episodes that succeeded, or only those that failed.
-        text: the task in words; by default the first line of its docstring.
+        text: the task in words; by default its name and its docstring's first sentence.
     """
     check_env(env)
     check_name("dataset format", format, FORMATS)
@@ -62,23 +64,25 @@ def save_dataset(
         raise ValueError(f"text must describe the task in words, not {shown(text)}.")
     count = batch_size(env, check_count("episodes", episodes) * (4 if only else 1))
     supply = demonstrations(env, policy, as_key(key), initial_memory(policy, memory), count)
-    folder, stored, stop = Path(folder).expanduser(), 0, None
-    create = _writer_class(format)
-    with deferred_interrupt(signal.SIGTERM) as interrupted, _filling(folder) as scratch:
-        writer = create(scratch, env, _text(env) if text is None else text, folder.resolve().name)
-        for episode in _kept(supply, only, interrupted.is_set):
-            writer.add(episode)
-            if (stored := stored + 1) == episodes:
-                break
-        if stored < episodes and not interrupted.is_set():
-            stop = (
-                f"None of {_PATIENCE} episodes in a row was {f'a {only}' if only else 'valid'}, so "
-                f"{stored} of {episodes} were stored. Check the policy with jaxenv.evaluate."
-            )
-        if stored:
-            writer.finish()
-    if stop:
-        raise RuntimeError(stop)
+    folder, stored, create = Path(folder).expanduser(), 0, _writer_class(format)
+    try:
+        with deferred_interrupt(signal.SIGTERM) as hold, _filling(folder) as scratch:
+            writer = create(scratch, env, text or _text(env), folder.resolve().name)
+            hold.gives_way = False
+            for episode in itertools.islice(_kept(supply, only, hold), episodes):
+                writer.add(episode)
+                stored += 1
+            if stored:
+                writer.finish()
+    except KeyboardInterrupt as interrupt:
+        if stored and folder.exists():
+            interrupt.add_note(f"Kept {stored} of {episodes} episodes in {folder}.")
+        raise
+    if stored < episodes:
+        raise RuntimeError(
+            f"None of {_PATIENCE} episodes in a row was {f'a {only}' if only else 'valid'}, so "
+            f"{stored} of {episodes} were stored. Check the policy with jaxenv.evaluate."
+        )
     return folder
 
 
@@ -94,19 +98,23 @@ def _writer_class(format: str) -> Callable[[Path, Env, str, str], _Writer]:
 
 
 def _text(env: Env) -> str:
-    own = vars(type(env.task)).get("__doc__") or task_name(env)
-    return inspect.cleandoc(own).split("\n\n")[0].replace("\n", " ")
+    """With the name, since variants such as walker-stand and walker-run share a docstring."""
+    task, name = type(env.task), task_name(env)
+    own = inspect.cleandoc(task.__doc__ or "").split("\n\n")[0].replace("\n", " ")
+    is_written = own and not own.startswith(f"{task.__name__}(")  # else it is the dataclass's
+    return f"{name}: {re.split(r'(?<=[.]) (?=[A-Z])', own)[0]}" if is_written else name
 
 
-def _kept(
-    supply: Iterator[Demonstration], only: str | None, is_stopped: Callable[[], bool]
-) -> Iterator[Demonstration]:
+def _kept(supply: Iterator[Demonstration], only: str | None, hold: Hold) -> Iterator[Demonstration]:
     missed = 0
-    while missed < _PATIENCE and not is_stopped():
-        try:
+    while missed < _PATIENCE and not hold.is_set():
+        try:  # a second Ctrl-C cuts the simulation short, but never the writing
+            hold.gives_way = True
             episode, missed = next(supply), missed + 1
-        except KeyboardInterrupt:  # a second one, which need not cost the episodes so far
-            if is_stopped():
+            hold.gives_way = False
+        except KeyboardInterrupt:
+            hold.gives_way = False
+            if hold.is_set():
                 return
             raise
         has_succeeded = episode.success is not None and episode.success.any()

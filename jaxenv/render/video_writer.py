@@ -141,9 +141,7 @@ class VideoWriter:
         return image
 
     def _schedule(self, clip: Clip) -> list[int]:
-        """Every stride-th pose, and always the terminal one."""
-        last = len(clip) - 1
-        return [*range(0, last, self._stride), last]
+        return shown_steps(len(clip), self._stride)
 
     def _size(self, tiles: int) -> tuple[int, int]:
         rows, columns = _layout(tiles)
@@ -156,6 +154,11 @@ class VideoWriter:
             raise ValueError(
                 f"The frames would take {size / 2**30:.1f} GiB, and the limit is 2. {remedy}"
             )
+
+
+def shown_steps(length: int, stride: int) -> list[int]:
+    """Every stride-th pose, and always the terminal one."""
+    return [*range(0, length - 1, stride), length - 1]
 
 
 def checked_stride(stride: int | None, dt: float) -> int:

@@ -127,6 +127,8 @@ class Controls:
             box.value = box.value or event.target is not box
             velocity: Any = np.r_[[x.value for x in sliders], 0][:3]
             brief: Any = 2 * self._session.env.dt  # so that the task's own commands come back
+            if not box.value and task.command is not None:  # which is never drawn anew
+                self._hold(True, command=Command.held(task.command), off_course=0)
             self._hold(box.value, command=Command(velocity, brief), off_course=0)
 
         for handle in (box, *sliders):
@@ -147,12 +149,10 @@ class Controls:
             self._hold(box.value, **{field: np.asarray(getattr(session.state.buffers, field))[0]})
 
         def drag(event: Any) -> None:
-            first = jax.tree.map(
-                lambda x: np.asarray(x)[0], (self._frames.poses, session.state.buffers)
-            )
-            start = self._grabbed or first
+            batch = jax.device_get((self._frames.poses, session.state.buffers))
             task, motion = session.env.task, (handle.position, handle.wxyz)
             with on_host():
+                start = self._grabbed or jax.tree.map(lambda x: x[0], batch)
                 goal = moved_goal(jax.device_get(task), *start, *motion, task.model, field)
             self._hold(box.value, **{field: np.asarray(goal)})
             self._grabbed = None if event.phase == "end" else start

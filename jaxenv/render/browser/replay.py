@@ -14,7 +14,13 @@ from jaxenv.core.env import Env, check_env
 from jaxenv.render.browser.frames import drawn_model, frames_of
 from jaxenv.render.browser.server import serving
 from jaxenv.render.browser.stage import Stage
-from jaxenv.render.video_writer import Clip, checked_stride, display_html, need_a_notebook
+from jaxenv.render.video_writer import (
+    Clip,
+    checked_stride,
+    display_html,
+    need_a_notebook,
+    shown_steps,
+)
 
 MOST_POSES = 1_000_000
 """Of bodies, over all frames and envs. Each takes about 2 kB until the page is written."""
@@ -58,8 +64,7 @@ class ReplayWriter:
 
     def _page(self, clips: Sequence[Clip]) -> str:
         self.check_video(clips)
-        last = max(map(len, clips)) - 1
-        steps = np.array([*range(0, last, self._stride), last])
+        steps = np.array(shown_steps(max(map(len, clips)), self._stride))
         # By step and then by clip. One that has ended holds its last pose.
         picked = [_taken((x.placements, x.buffers), np.minimum(steps, len(x) - 1)) for x in clips]
         moments = jax.tree.map(

@@ -90,7 +90,9 @@ class FingerSpin(_FingerAndPaddle):
 
 
 class FingerTurn(_FingerAndPaddle):
-    """Turn the paddle's tip into the target, at `buffers.target` (x, z) from the hinge.
+    """Turn the paddle's tip into the target.
+
+    `buffers.target` is (x, z) from the hinge.
 
     Attributes:
         target_radius: in m.

@@ -83,7 +83,10 @@ class FishUpright(SuiteTask):
 
 
 class FishSwim(FishUpright):
-    """Swim, upright, until the mouth touches the target, at `buffers.target` (x, y, z)."""
+    """Swim, upright, until the mouth touches the target.
+
+    `buffers.target` is (x, y, z).
+    """
 
     weights = {"reach": 7 / 8, "upright": 1 / 8}  # noqa: RUF012
 

@@ -37,10 +37,10 @@ _BALL = ("ball_x", "ball_z", "ball_y")
 
 
 class Manipulator(SuiteTask):
-    """Bring the ball to the target, at `buffers.target` (x, z, angle).
+    """Bring the ball to the target.
 
-    One episode in ten starts with the ball in the hand, and one with it in the target. The
-    target's angle is observed, but earns nothing.
+    One episode in ten starts with the ball in the hand, and one with it in the target.
+    `buffers.target` is (x, z, angle); the angle is observed, but earns nothing.
     """
 
     substeps: int = 10

@@ -24,7 +24,9 @@ _ARM = (
 
 
 class Reacher(SuiteTask):
-    """Touch the target, at `buffers.target` (x, y), with the fingertip.
+    """Touch the target with the fingertip.
+
+    `buffers.target` is (x, y).
 
     Attributes:
         target_radius: in m.

@@ -23,7 +23,9 @@ _NEAR_SHARE = 0.2  # of the targets
 
 
 class Swimmer(SuiteTask):
-    """Bring the nose into the target, at `buffers.target` (x, y).
+    """Bring the nose into the target.
+
+    `buffers.target` is (x, y).
 
     Attributes:
         links: how many, the head included; at least 3.
