@@ -9,6 +9,7 @@ import argparse
 import itertools
 import json
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ RESULT = "result.json"
 
 def complete(folder: Path, task: str, algorithm: str, seed: int, steps: int | None) -> None:
     """Begins or resumes the run, and scores its last agent on new episodes, on `mujoco`."""
-    stopped = False
+    stopped, began = False, np.array([time.process_time(), time.monotonic()])
     try:
         if (folder / "config.json").exists():
             jaxenv.resume(folder)
@@ -73,6 +74,7 @@ def complete(folder: Path, task: str, algorithm: str, seed: int, steps: int | No
     except FloatingPointError as error:
         print(f"{folder.name}: {error}", file=sys.stderr)
         stopped = True
+    cpu_time, wall_time = np.array([time.process_time(), time.monotonic()]) - began
     rows = read_rows(folder)
     # A run that diverged may have no checkpoint, and counts as 0.
     run = None if stopped else jaxenv.load_run(folder, checkpoint="latest", engine="mujoco")
@@ -87,7 +89,7 @@ def complete(folder: Path, task: str, algorithm: str, seed: int, steps: int | No
         "random": score(plain, jaxenv.random_policy(plain)),
         "repeat": run_config.read(folder)["algorithm"]["action_repeat"],
         "steps": rows[-1]["step"],
-        "minutes": rows[-1]["seconds"] / 60,
+        "minutes": rows[-1]["seconds"] / 60 * cpu_time / wall_time,
     }
     replace_text(folder / RESULT, json.dumps(result))
     jax.clear_caches()
@@ -95,7 +97,7 @@ def complete(folder: Path, task: str, algorithm: str, seed: int, steps: int | No
 
 def report(out: Path) -> str:
     """Of all finished runs in the folder. Steps are the task's, as published ones are."""
-    head = "| Task | Algorithm | Return | Repeat | Steps | Minutes | Random | Best published |"
+    head = "| Task | Algorithm | Return | Repeat | Steps | CPU minutes | Random | Best published |"
     lines, means = [head, "|" + " --- |" * 8], []
     curves = {}
     paths = sorted(out.glob(f"*/{RESULT}"))

@@ -32,7 +32,7 @@ _SWING_UP = _PPO | {
 
 PRESETS: dict[str, dict[str, Preset]] = {
     "ppo": {
-        "acrobot-*": _SWING_UP | {"total_steps": 60_000_000, "entropy_bonus": 0.03},
+        "acrobot-*": _SWING_UP | {"total_steps": 90_000_000, "entropy_bonus": 0.03},
         "acrobot-swingup-sparse": {"total_steps": 20_000_000},
         "ball-in-cup-*": _PPO | {"total_steps": 4_000_000},
         "cartpole-balance*": _PPO | {"total_steps": 1_000_000},
@@ -41,7 +41,8 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "cartpole-swingup-sparse": {"total_steps": 4_000_000},
         "cheetah-*": _PPO | {"total_steps": 12_000_000, "entropy_bonus": 0.01},
         "finger-*": _PPO | {"total_steps": 10_000_000, "entropy_bonus": 0.01},
-        "finger-spin": {"total_steps": 4_000_000, "entropy_bonus": 0.05, "initial_std": 1.0},
+        "finger-spin": {"total_steps": 4_000_000, "entropy_bonus": 0.03, "initial_std": 1.0},
+        "finger-turn-hard": {"total_steps": 30_000_000},
         "fish-*": _PPO | {"total_steps": 5_000_000},
         "hopper-*": _PPO | {"total_steps": 15_000_000, "entropy_bonus": 0.015},
         "hopper-stand": {"total_steps": 6_000_000},
@@ -55,14 +56,23 @@ PRESETS: dict[str, dict[str, Preset]] = {
             "initial_std": 0.6,
             "reward_power": 0.1,  # on the floor the reward is about 1e-12
         },
+        "humanoid-stand": {"total_steps": 14_000_000},
+        "humanoid-walk": {"total_steps": 12_000_000},
         "manipulator-*": _PPO | {"total_steps": 1_500_000},
         "pendulum-*": _SWING_UP | {"total_steps": 2_000_000, "action_repeat": 2},
         "point-mass-*": _PPO | {"total_steps": 4_000_000, "entropy_bonus": 0.02},
         "quadruped-*": _RUNNING | {"total_steps": 3_000_000},
+        "quadruped-walk": {"total_steps": 6_000_000},
         "reacher-*": _PPO | {"total_steps": 8_000_000, "entropy_bonus": 0.04, "discount": 0.96},
         "swimmer-*": _PPO | {"total_steps": 6_000_000},
+        "swimmer-swimmer15": {
+            "total_steps": 5_000_000,
+            "discount": 0.99,
+            "entropy_bonus": 0.002,
+            "reward_power": 0.3,  # most targets are too far for the reward to have a slope
+        },
         "walker-*": _RUNNING | {"total_steps": 2_000_000},
-        "walker-run": {"total_steps": 6_000_000, "entropy_bonus": 0.008},
+        "walker-run": {"total_steps": 9_000_000, "entropy_bonus": 0.008},
     },
     "grpo": {
         "cartpole-balance": _SMALL
