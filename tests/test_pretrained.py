@@ -24,7 +24,7 @@ LIMITS = {
     "anymal-joystick": WALKS | {"velocity_error": 0.115},
     "anymal-joystick-rough": WALKS | {"velocity_error": 0.13},
     "anymal-navigate": SUCCEEDS,
-    "g1-joystick": {"termination_rate": 0.08, "velocity_error": 0.16},
+    "g1-joystick": {"termination_rate": 0.08, "velocity_error": 0.15},
     "g1-track": {"failure_rate": 0.05, "link_error": 0.025, "base_error": 0.06},
     "go1-joystick": {"termination_rate": 0.07, "velocity_error": 0.13},
     "go1-joystick-rough": ON_TERRAIN,
