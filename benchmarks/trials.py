@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxenv import load_pretrained
 from jaxenv.core.env import Env, with_layers
-from jaxenv.tasks.manipulation.reorient import Reorient
+from jaxenv.tasks import Push, Reorient
 from jaxenv.tasks.manipulation.scripted import scripted_policy
 
 Style = Literal["solve", "hover", "press", "random", "zero"]
@@ -38,7 +38,7 @@ class Player:
         self.env, self._num_envs = env, num_envs
         self._reset = jax.jit(jax.vmap(env.reset))
         self._step = jax.jit(jax.vmap(with_layers(env, autoreset=True).step))
-        has_script = not isinstance(env.task, Reorient)
+        has_script = not isinstance(env.task, Push | Reorient)
         solver = scripted_policy(env) if has_script else load_pretrained(env.task.name).policy
         self._solve = jax.jit(jax.vmap(lambda state: solver(state.obs, state.key)))
 

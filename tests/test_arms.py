@@ -48,6 +48,38 @@ def test_a_tool_action_moves_the_tool_along_that_axis_at_the_stated_speed():
     np.testing.assert_allclose((end - start) / (6 * env.dt), [0, 0.5 * 1.2 * 0.3, 0], atol=0.02)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("arm", ARMS)
+def test_a_planar_action_slides_the_tool_over_the_table_pointing_down(arm):
+    env = jaxenv.make("panda-push", engine="mujoco", robot=arm)
+    states = states_under(env, [[-0.1, 0.5]] * 16)
+    first, start, end = (states[i].physics.reading("tool_position") for i in (0, 8, 16))
+    np.testing.assert_allclose(first, [0.34, 0, 0.035], atol=0.02)
+    np.testing.assert_allclose((end - start) / (8 * env.dt), [-0.036, 0.18, 0], atol=0.02)
+    assert end[2] == pytest.approx(0.022, abs=0.004)
+    assert states[-1].physics.reading("tool_along")[2] < -0.999
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shift", "is_there"),
+    [
+        ((0.015, 0, 0.1), True),
+        ((0, 0.015, np.pi / 2 - 0.1), True),
+        ((0.015, 0.015, 0), False),
+        ((0, 0, 0.2), False),
+        ((0, 0, np.pi / 4), False),
+    ],
+)
+def test_a_pushed_box_succeeds_within_its_tolerances_with_any_side_ahead(shift, is_there):
+    env = jaxenv.make("panda-push", engine="mujoco")
+    state = env.reset(KEY)
+    x, y, _, w, _, _, z = np.asarray(state.physics.qpos[-7:])
+    goal = np.float32([x, y, 2 * np.arctan2(z, w)]) + np.float32(shift)
+    state = state.replace(buffers=state.buffers.replace(goal=goal))
+    assert env.step(state, np.zeros(2, np.float32)).metrics["success"] == is_there
+
+
 @pytest.fixture(scope="module")
 def rm65():
     return jaxenv.make("rm65-cabinet", engine="mujoco", speed=3.0)
@@ -151,6 +183,7 @@ def test_the_base_is_shaken_differently_in_each_episode_and_not_in_playback():
     [
         ("panda-lift", {"robot": "go2"}, "arm"),
         ("panda-lift", {"actions": "torques"}, "joints"),
+        ("panda-push", {"actions": "joints"}, "planar=False"),
         ("panda-lift", {"goal_height": (0.5, 0.2)}, "goal_height"),
         ("panda-cabinet", {"opening": 0.5}, "opening must be between 0 and 0.3"),
         ("rm65-cabinet", {"speed_limit": (0, 1)}, "speed_limit must be above 0"),

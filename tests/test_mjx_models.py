@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 ENVS = 4
 # Their robots and their scenes are each compiled in another pairing.
 COVERED = {"anymal-joystick-rough", "go1-joystick", "go1-joystick-rough", "panda-cabinet"}
-COVERED |= {"go2-handstand", "go2-joystick-mixed", "panda-reach"}
+COVERED |= {"go2-handstand", "go2-joystick-mixed", "panda-push", "panda-reach"}
 COMPILED = [name for name in one_task_per_model() if name not in COVERED]
 
 

@@ -28,6 +28,7 @@ from jaxenv.tasks.manipulation.cabinet import Cabinet
 from jaxenv.tasks.manipulation.catalogue import MANIPULATION
 from jaxenv.tasks.manipulation.lift import Lift
 from jaxenv.tasks.manipulation.peg import Peg
+from jaxenv.tasks.manipulation.push import Push
 from jaxenv.tasks.manipulation.reach import Reach
 from jaxenv.tasks.manipulation.reorient import Reorient
 from jaxenv.tasks.manipulation.scripted import scripted_policy
@@ -59,6 +60,7 @@ __all__ = [
     "Peg",
     "Pendulum",
     "PointMass",
+    "Push",
     "Quadruped",
     "Reach",
     "Reacher",

@@ -118,6 +118,10 @@ class ArmTask(RobotTask):
         speeds = self._speeds(before, action)
         return before.joint_pos(self.arm.joint_names) + self._lead * speeds
 
+    def arm_action(self, before: View, action: jax.Array) -> jax.Array:
+        """The action in the form that `actions` names, for a task that has fewer of its own."""
+        return action
+
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         command = self._speeds(before, now.action)[: len(self.arm.hinges)]
         buffers = super().advance(before, now, key).replace(command=command)
@@ -161,7 +165,7 @@ class ArmTask(RobotTask):
         """(joints,) what the action that is now due asks for, within the limits."""
         buffers, arm = before.buffers, self.arm
         count = 6 if self.actions == "tool" else len(arm.hinges)
-        moves, grip = jnp.split(buffers.actions.delayed(action), [count])
+        moves, grip = jnp.split(self.arm_action(before, buffers.actions.delayed(action)), [count])
         speeds = self.speed * moves
         if self.actions == "tool":
             *_, jacobian = tool_frame(arm, before.joint_pos([x.name for x in arm.hinges]))

@@ -6,6 +6,7 @@ from jaxenv.tasks.manipulation.bounce import Bounce
 from jaxenv.tasks.manipulation.cabinet import Cabinet
 from jaxenv.tasks.manipulation.lift import Lift
 from jaxenv.tasks.manipulation.peg import Peg
+from jaxenv.tasks.manipulation.push import Push
 from jaxenv.tasks.manipulation.reach import Reach
 from jaxenv.tasks.manipulation.reorient import Reorient
 from jaxenv.tasks.manipulation.stewart import Stewart
@@ -13,6 +14,7 @@ from jaxenv.tasks.manipulation.stewart import Stewart
 MANIPULATION: dict[str, Task] = {
     "panda-cabinet": Cabinet(robot=PANDA),
     "panda-lift": Lift(robot=PANDA),
+    "panda-push": Push(robot=PANDA),
     "panda-reach": Reach(robot=PANDA),
     "rm65-bounce": Bounce(robot=RM65),
     "rm65-cabinet": Cabinet(

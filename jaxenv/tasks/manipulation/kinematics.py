@@ -1,5 +1,7 @@
 """An arm's tool frame from its hinges' angles, and the hinges' speeds that move it."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -33,3 +35,17 @@ def hinge_speeds(jacobian: jax.Array, twist: jax.Array) -> jax.Array:
     """Damped least squares, for a `twist` (6,) of m/s and rad/s in the world's frame."""
     matrix = jacobian @ jacobian.T + _DAMPING**2 * np.eye(6)
     return jacobian.T @ solve_definite(matrix, twist)
+
+
+@functools.cache
+def angles_for(arm: Arm, position: tuple[float, float, float]) -> np.ndarray:
+    """(hinges,) that put the tool at `position`, turned as it is at home."""
+
+    def closer(_step: int, angles: jax.Array) -> jax.Array:
+        reached, _, jacobian = tool_frame(arm, angles)
+        way = jnp.append(jnp.array(position) - reached, jnp.zeros(3))
+        return angles + 0.1 * hinge_speeds(jacobian, way)
+
+    with jax.core.eval_context():
+        home = jnp.array(arm.home[: len(arm.hinges)], float)
+        return np.asarray(jax.lax.fori_loop(0, 100, closer, home))

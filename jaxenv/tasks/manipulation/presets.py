@@ -25,6 +25,14 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "panda-*": _ARM,
         "panda-cabinet": {"total_steps": 2_000_000},
         "panda-lift": {"total_steps": 4_000_000},
+        "panda-push": {
+            "total_steps": 12_000_000,
+            "hidden": (128, 128),
+            "learning_rate": 3e-3,
+            "discount": 0.98,
+            "gae_lambda": 0.9,
+            "entropy_bonus": 0.01,
+        },
         "panda-reach": {"total_steps": 1_500_000, "entropy_bonus": 0.005},
         "rm65-*": _ARM,
         "rm65-bounce": {
