@@ -37,7 +37,7 @@ LIMITS = {
     "go2-joystick-rough": ON_TERRAIN,
     "panda-cabinet": SUCCEEDS,
     "panda-lift": SUCCEEDS,
-    "panda-push": {"failure_rate": 0.12},
+    "panda-push": SUCCEEDS,
     "panda-reach": SUCCEEDS,
     "rm65-bounce": SUCCEEDS,
     "rm65-cabinet": SUCCEEDS,
