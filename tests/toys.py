@@ -177,5 +177,9 @@ def assert_resumes_exactly(env, algorithm, /, **given):
 
 def scripted(env):
     """A batch's hand-written policy, where there is one, so that grasps and bounces are met."""
+    if isinstance(env.task, jaxenv.tasks.Push):  # which has none
+        with jax.enable_x64(False):
+            policy = jaxenv.load_pretrained("panda-push").policy
+        return jax.jit(jax.vmap(lambda obs, key: policy(obs, key)))
     is_scripted = isinstance(env.task, ArmTask | Stewart)
     return jax.jit(jax.vmap(scripted_policy(env))) if is_scripted else None
