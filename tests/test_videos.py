@@ -197,7 +197,7 @@ def test_show_embeds_the_video_in_a_notebook(episode, monkeypatch):
         ({"width": 0}, "at least 1"),
         ({"width": 5000}, "at most 4096"),
         ({"width": 4096, "camera": ["top"] * 3}, "the limit is 8192"),
-        ({"format": "avi"}, "gif, mp4"),
+        ({"format": "avi"}, "gif, html, mp4"),
         ({"format": "gif", "fps": 100}, "at most 50"),
         ({"fps": 0}, "positive"),
         ({"frame_stride": 0}, "at least 1"),
