@@ -119,8 +119,9 @@ def test_a_run_keeps_its_teacher_which_sees_through_its_own_task(env):
     run = jaxenv.train(env, student, total_steps=30_000, out="run", **QUIET)
     assert score(run) > -0.1
     other = jaxenv.train(teacher.env, small("ppo", discount=0.5), total_steps=512, **QUIET)
-    with pytest.raises(ValueError, match="another teacher"):
-        jaxenv.resume("run", env=env, algorithm=jaxenv.Distill(teacher=other))
+    for wrong in (other, other.policy):
+        with pytest.raises(ValueError, match="another teacher"):
+            jaxenv.resume("run", env=env, algorithm=jaxenv.Distill(teacher=wrong))
     given = {"env": env, "algorithm": jaxenv.Distill(teacher=teacher), "progress": False}
     assert jaxenv.resume("run", total_steps=31_000, **given).step > run.step
 

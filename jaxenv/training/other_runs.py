@@ -119,7 +119,8 @@ def reopened(algorithm: Algorithm, given: Algorithm | None, env: Env, folder: Pa
     for setting in algorithm.run_settings:
         run, copy = getattr(given, setting, None), folder / setting
         source = expanded(getattr(algorithm, setting), folder)
-        if isinstance(run, Run) and not _holds(copy, "best", run):
+        is_own = isinstance(run, Run) and _holds(copy, "best", run)
+        if hasattr(run, "policy") and isinstance(source, str) and not is_own:
             raise ValueError(f"The run has another {setting}, which is in {copy}. Give that.")
         algorithm = algorithm.replace(**{setting: run if isinstance(run, Run) else source})
     return opened(algorithm, env)
