@@ -25,6 +25,7 @@ POGO = """
     <geom type="box" pos="0 0 -.2" size=".1 .05 .02"/>
   </body>
 </body></worldbody><actuator><motor joint="knee" gear="10" ctrlrange="-2 2"/></actuator></mujoco>"""
+SPARE = '<body><joint name="spare"/><geom size=".1"/></body>'
 LEG = Leg(foot="leg", knee="knee", flexion=0.5, gait_offset=0, soles=[(0, 0, -0.2, 0.02)])
 
 CORNERS = {"fl": "0.2 0.1", "fr": "0.2 -0.1", "hl": "-0.2 0.1", "hr": "-0.2 -0.1"}
@@ -247,6 +248,7 @@ def test_check_times_a_simplification(capsys, monkeypatch):
         ({"legs": []}, "must not be empty"),
         ({"simplify": "feet"}, "Did you mean 'feet_only'"),
         ({"xml": POGO.replace("<freejoint/>", "")}, "one free joint"),
+        ({"xml": POGO.replace("</worldbody>", SPARE + "</worldbody>")}, "'spare'.* outside"),
         ({"xml": POGO.replace("<motor", "<velocity")}, "no position servo"),
         ({"xml": POGO.replace("range=", 'ref="5" range=', 1), "simplify": "skeleton"}, "ref 0"),
     ],

@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jaxenv._util.checks import check_names
+from jaxenv._util.checks import check_names, shown
 from jaxenv._util.files import PathLike
 from jaxenv.robots import servos, simplifications, source
 from jaxenv.robots.description import Inertia, Joint, Link, Robot, Vector
@@ -134,8 +134,12 @@ def _base(spec: mujoco.MjSpec) -> mujoco.MjsBody:
     free = [joint for joint in spec.joints if joint.type == source.FREE]
     if len(free) != 1:
         raise ValueError(f"The model must have one free joint, the base's, not {len(free)}.")
-    if len(free[0].parent.find_all("joint")) < len(spec.joints):
-        raise ValueError("The model has joints outside the robot. Give the robot's own file.")
+    own = {joint.id for joint in free[0].parent.find_all("joint")}
+    if outside := [x.name or f"joint{x.id}" for x in spec.joints if x.id not in own]:
+        raise ValueError(
+            f"The joints {shown(outside)} are outside the robot. Give a file without their bodies, "
+            "actuators and sensors."
+        )
     free[0].name = "root"
     return free[0].parent
 
