@@ -20,7 +20,9 @@ HERE = Path(__file__).parent
 CONFIG = {
     "task": "cartpole-classic",
     "options": {"episode_length": 100},
-    "algorithm": {"num_envs": 32, "unroll": 32, "minibatches": 4, "hidden": [32]},
+    # The run's length depends on timing, so its score must settle and not swing as at the preset.
+    "algorithm": {"num_envs": 32, "unroll": 32, "minibatches": 4, "hidden": [32], "epochs": 4}
+    | {"learning_rate": 1e-3, "target_kl": 0.0, "gae_lambda": 0.95},
     "eval_video": {"width": 64, "height": 48, "every_steps": 10**9},
     "eval_every_steps": 10_240,
     "checkpoint_every_steps": 5120,
@@ -129,8 +131,8 @@ def test_two_processes_learn_as_one_and_resume_after_a_kill_and_a_ctrl_c(job):
     assert "step" not in second.communicate(timeout=90)[1]
     assert first.returncode == second.returncode == 130
 
-    total = _saved_step() + 61_440
-    for process in job("-c", RESUME, str(total)):
+    total = _saved_step() + 122_880
+    for process in job("-c", RESUME, str(total), devices=1):
         printed, errors = process.communicate(timeout=300)
         assert process.returncode == 0, errors
         assert "'run' is not empty" in printed  # which only the first process found out

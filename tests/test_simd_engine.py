@@ -131,6 +131,11 @@ REPEATS = {"anymal-joystick-rough", "go1-joystick-rough", "go2-handstand", "go2-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({*one_task_per_model()} - REPEATS))
 def test_in_64_bits_a_step_equals_mjxs(name, x64):
+    with jax.enable_x64(False):  # while this lives, a shared NumPy constant is tied to 32 bits
+        env = jaxenv.make(name, engine="mujoco")
+        _earlier = jax.make_jaxpr(lambda x: env.step(env.reset(x), np.zeros(env.action_size)))(
+            jax.random.key(0)
+        )
     env = jaxenv.make(name, engine="simd")
     state, action = random_steps(env.replace(engine="mujoco"), 8, 25)
     found, expected = (jax.vmap(x.step)(state, action) for x in (env, env.replace(engine="mjx")))

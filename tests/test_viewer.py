@@ -1,6 +1,7 @@
 """The live viewer: what it does to the envs, its page in a real browser, and its command."""
 
 import contextlib
+import importlib
 import signal
 import socket
 import subprocess
@@ -237,7 +238,9 @@ def test_new_checkpoints_are_picked_up(no_curves):
 def test_a_folder_with_only_a_best_agent_is_not_waited_for(monkeypatch):
     pytest.importorskip("viser")
     served = []
-    monkeypatch.setattr(sys.modules["jaxenv.viewer.view"], "serve", lambda *x: served.append(x))
+    monkeypatch.setattr(
+        importlib.import_module("jaxenv.viewer.view"), "serve", lambda *x: served.append(x)
+    )
     monkeypatch.setattr("time.sleep", pytest.fail)
     assert main(["view", str(folder_of("panda-reach")), "--engine", "mujoco"]) == 0
     assert served[0][1] is not None

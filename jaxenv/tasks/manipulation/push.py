@@ -26,7 +26,6 @@ _HALVES = np.array([0.05, 0.05, 0.02])  # m; the box is too wide for the fingers
 _START = np.array([0.34, 0.0, 0.035])  # m; of the tool, before the nearest box and below its top
 _HEIGHT = 0.022  # m; at which the tool pushes
 _GAIN = 6.0  # 1/s; with which it is held there, pointing down
-_DOWN = np.array([0.0, 0.0, -1.0])
 _WEIGHTS = {
     "reach": 15.0,
     "progress": 100.0,
@@ -149,7 +148,7 @@ class Push(ArmTask):
         if not self.planar:
             return action
         rise = (_HEIGHT - before["tool_position"][2]) / TOOL_RADIUS
-        turn = jnp.cross(before["tool_along"], _DOWN)
+        turn = jnp.cross(before["tool_along"], jnp.array([0.0, 0.0, -1.0]))
         return jnp.hstack([action, _GAIN / self.speed * jnp.append(rise, turn), -1])
 
     @property
