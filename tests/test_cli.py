@@ -24,6 +24,7 @@ def test_list_prints_every_task(capsys):
     assert capsys.readouterr().out.split() == jaxenv.list_tasks()
 
 
+@pytest.mark.slow
 def test_train_takes_its_flags_and_says_where_the_run_is(capsys):
     flags = ["--steps", "1e4", "--seed", "3", "--engine", "mujoco", "--device", "cpu", "--out", "a"]
     assert main(["train", "cartpole-classic", *flags]) == 0

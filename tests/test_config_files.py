@@ -140,6 +140,7 @@ def test_a_runs_own_json_reads_the_same_as_a_config():
     assert run_config.read_file(Path("config.json")) == config
 
 
+@pytest.mark.slow
 def test_flags_override_the_file_and_the_saved_config_reruns_as_it_is():
     Path("a.yaml").write_text(
         "task: walker-walk\nseed: 5\ntotal_steps: 1e9\nout: elsewhere\neval_episodes: 0\n"

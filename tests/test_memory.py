@@ -37,6 +37,7 @@ def env():
 
 
 @pytest.mark.parametrize("cell", [None, "gru", *slow("lstm")])
+@pytest.mark.slow
 def test_ppo_recalls_a_cue_only_with_memory(cell, env):
     ppo = recurrent(cell=cell, discount=0.5) if cell else small("ppo", discount=0.5)
     run = jaxenv.train(env, ppo, total_steps=60_000, **QUIET)

@@ -48,6 +48,7 @@ LIMITS = {
 }
 
 
+@pytest.mark.slow
 def test_the_policies_are_small_and_were_trained_on_todays_tasks():
     assert jaxenv.list_pretrained() == list(LIMITS)
     assert sum(path.stat().st_size for path in pretrained.FOLDER.rglob("*.*")) < 15e6

@@ -198,6 +198,7 @@ def test_a_run_remembers_its_transforms(env):
         jaxenv.load_run(folder, env=jaxenv.repeat_action(stacked, 2))
 
 
+@pytest.mark.slow
 def test_a_run_of_the_users_own_code_asks_for_it(env):
     env = env.replace(extra_terms={"effort": jaxenv.Term(lambda _, now: now.action[0], -1)})
     folder = jaxenv.train(env, SMALL, total_steps=1, **QUIET).folder

@@ -104,6 +104,7 @@ def test_they_act_so_on_warp_too():
     assert_moves_as_in_mujoco("warp", 2e-4)
 
 
+@pytest.mark.slow
 def test_such_a_task_keeps_the_contract():
     class Varied(Busy):
         def begin(self, key, persistent):

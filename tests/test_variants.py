@@ -48,6 +48,7 @@ def test_each_seed_is_the_run_that_it_would_be_alone_and_the_plot_has_their_spre
         jaxenv.load_run("all")
 
 
+@pytest.mark.slow
 def test_all_seeds_share_one_trace(env):
     class Counted(jaxenv.PPO):
         @chex.assert_max_traces(1)
@@ -61,6 +62,7 @@ def test_all_seeds_share_one_trace(env):
     assert len({run.metrics[-1]["train/value_loss"] for run in runs}) == 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_one_seed_loses_none(env, capsys):
     def interrupt(row):
         if (row["seed"], row["step"]) == (1, 512):
@@ -163,6 +165,7 @@ def test_seeds_keep_apart_in_a_shared_folder_of_videos(env):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_starts_from_a_policy_that_ships():
     env = jaxenv.make("stewart-disturbed", engine="mujoco")
     frozen = small("ppo", learning_rate=1e-30, hidden=None)

@@ -60,6 +60,8 @@ def export(run: Run | Policy, out: PathLike, *, env: Env | None = None, memory: 
     folder = Path(out).expanduser()
     if all((folder / name).exists() for name in (POLICY_FILE, MANIFEST_FILE)):
         raise _taken(folder / POLICY_FILE)
+    if folder.exists():  # before the slow part; a new folder is made only for a good export
+        writable_folder(folder)
 
     policy = with_noise_on(policy, False)
     key, memory = jax.random.key(0), strongly_typed(initial_memory(policy, memory))
