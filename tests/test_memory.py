@@ -36,7 +36,7 @@ def env():
     return jaxenv.make(Cue())
 
 
-@pytest.mark.parametrize("cell", [None, "gru", *slow("lstm")])
+@pytest.mark.parametrize("cell", [None, "gru", "lstm"])
 @pytest.mark.slow
 def test_ppo_recalls_a_cue_only_with_memory(cell, env):
     ppo = recurrent(cell=cell, discount=0.5) if cell else small("ppo", discount=0.5)
