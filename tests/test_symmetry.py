@@ -65,6 +65,21 @@ def test_the_mirrored_action_takes_the_mirrored_robot_to_the_mirrored_observatio
     assert np.median(rewards) < (0.005 if task.startswith("go1") else 0.002)
 
 
+def test_the_suites_humanoid_moves_as_its_mirror_image_does():
+    env = jaxenv.make("humanoid-run", engine="mujoco")
+    symmetry, state = Symmetry.of(env, "policy"), env.reset(KEY)
+    joints = Mirror(*(x[:21] for x in dataclasses.astuple(env.task.mirrors()["policy"])))
+    state = env.set_state(state, qpos=state.physics.qpos.at[7:].set(0))  # far from the hips' limits
+    for action in np.random.default_rng(0).uniform(-0.3, 0.3, (30, env.action_size)):
+        qpos, qvel = state.physics.qpos, state.physics.qvel
+        qpos = jnp.hstack([qpos[:7] * np.array([1, -1, 1, 1, -1, 1, -1]), joints(qpos[7:])])
+        qvel = jnp.hstack([qvel[:6] * np.array([1, -1, 1, -1, 1, -1]), joints(qvel[6:])])
+        twin = env.step(env.set_state(state, qpos=qpos, qvel=qvel), symmetry.action(action))
+        state = env.step(state, action)
+        assert_same(twin.obs, symmetry.observation(state.obs), atol=0.01)
+    assert state.obs["policy"][21] < 0.5  # the head: it has hit the floor
+
+
 def test_the_scan_of_a_slope_across_the_robot_is_mirrored():
     env = jaxenv.make("go1-stairs", engine="mujoco", playback=True, terrain_level=4)
     state, part = env.reset(KEY), env.observation_layout["policy"]["height_scan"]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxenv.core.mirror import Mirror
 from jaxenv.core.task import Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
@@ -21,6 +22,7 @@ _STRONG, _STIFF = {"damping": 5, "stiffness": 10}, {"damping": 5, "stiffness": 2
 _WAIST_GEARS = {"abdomen_y": 40, "abdomen_z": 40, "abdomen_x": 40}
 _LEG_GEARS = {"hip_x": 40, "hip_z": 40, "hip_y": 120, "knee": 80, "ankle_x": 20, "ankle_y": 20}
 _ARM_GEARS = {"shoulder1": 20, "shoulder2": 20, "elbow": 40}
+_REVERSED = ("abdomen_z", "abdomen_x", "ankle_x", "shoulder1", "shoulder2")  # in a mirror
 
 
 class Humanoid(SuiteTask):
@@ -92,6 +94,25 @@ class Humanoid(SuiteTask):
         if self.speed is None:
             return {"stand": stand * factors["still"]}
         return {"move": stand * (5 * factors["moving"] + 1) / 6}
+
+    def mirrors(self) -> dict[str, Mirror]:
+        """The body is symmetric, but that the left hip bends 10 degrees further."""
+        model = self.model
+        joints = _mirror_of([model.joint(i).name for i in range(1, model.njnt)])
+        motors = _mirror_of([model.joint(i).name for i in model.actuator_trnid[:, 0]])
+        vector, spin = Mirror((1, -1, 1)), Mirror((-1, 1, -1))
+        ends = Mirror((1, -1, 1) * 4, [*range(6, 12), *range(6)])
+        pose = joints, Mirror((1,)), ends, vector
+        policy = Mirror.concatenate([*pose, vector, vector, spin, joints])
+        return {"action": motors, "policy": policy}
+
+
+def _mirror_of(joints: list[str]) -> Mirror:
+    twins = [
+        x.replace("left", "right") if "left" in x else x.replace("right", "left") for x in joints
+    ]
+    signs = [-1 if x.endswith(_REVERSED) else 1 for x in joints]
+    return Mirror(signs, [joints.index(x) for x in twins])
 
 
 def _add_hinge(

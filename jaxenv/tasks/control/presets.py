@@ -55,6 +55,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
             "entropy_bonus": 0.002,
             "initial_std": 0.6,
             "reward_power": 0.1,  # on the floor the reward is about 1e-12
+            "symmetry": True,
         },
         "humanoid-stand": {"total_steps": 14_000_000},
         "humanoid-walk": {"total_steps": 12_000_000},
