@@ -82,7 +82,7 @@ def test_the_rate_brings_the_kl_divergence_to_its_target(env, target):
     assert np.median([x["kl"] for x in losses[30:]]) == pytest.approx(target, rel=0.5)
 
 
-@pytest.mark.parametrize(("step", "power"), [(0, 0.25), (15_000, 0.5), (30_000, 1)])
+@pytest.mark.parametrize(("step", "power"), [(15_000, 0.25), (30_000, 0.5), (50_000, 1)])
 def test_rewards_are_raised_to_a_power_that_rises_to_one_but_not_in_the_log(step, power):
     class Fined(Puck):
         def reward_terms(self, before, now):

@@ -52,7 +52,7 @@ class PPO(OnPolicy):
             falls with the learning rate.
         rescale_values: whether the critic's last layer makes up for each change of its statistics.
         reward_power: the power to which rewards are raised at first, with their signs kept. Below
-            1 it magnifies tiny rewards. It rises to 1 by half of `decay_steps`.
+            1 it magnifies tiny rewards. It rises to 1 over the middle third of `decay_steps`.
         critic: a Flax module in place of the critic's hidden layers, as `actor` is for the actor.
         critic_obs: the critic's entry or entries: "critic" where there is one, else the actor's.
     """
@@ -177,7 +177,7 @@ class PPO(OnPolicy):
         return optax.l2_loss(critic.head.unroll(batch.obs, memory, done)[0][..., 0], targets).mean()
 
     def _raised(self: Any, reward: jax.Array, step: jax.Array) -> jax.Array:
-        power = self.reward_power ** jnp.maximum(2 * self.decay(step) - 1, 0)
+        power = self.reward_power ** jnp.clip(3 * self.decay(step) - 1, 0, 1)
         return jnp.where(power == 1, reward, jnp.sign(reward) * jnp.abs(reward) ** power)
 
     def _adapted(self: Any, rate: jax.Array, kl: jax.Array, step: jax.Array) -> jax.Array:

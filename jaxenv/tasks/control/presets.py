@@ -48,17 +48,19 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "hopper-stand": {"total_steps": 6_000_000},
         "humanoid-*": _PPO
         | {
-            "total_steps": 6_000_000,
+            "action_repeat": 1,  # with held actions it learns to leap and sit down, not to walk
+            "num_envs": 128,
+            "unroll": 32,
             "hidden": (128, 128),
             "learning_rate": 3e-3,
-            "gae_lambda": 0.85,
-            "entropy_bonus": 0.002,
+            "entropy_bonus": 0.003,
             "initial_std": 0.6,
             "reward_power": 0.1,  # on the floor the reward is about 1e-12
             "symmetry": True,
         },
-        "humanoid-stand": {"total_steps": 14_000_000},
-        "humanoid-walk": {"total_steps": 12_000_000},
+        "humanoid-run": {"total_steps": 24_000_000},
+        "humanoid-stand": {"total_steps": 12_000_000},
+        "humanoid-walk": {"total_steps": 15_000_000},
         "manipulator-*": _PPO | {"total_steps": 1_500_000},
         "pendulum-*": _SWING_UP | {"total_steps": 2_000_000, "action_repeat": 2},
         "point-mass-*": _PPO | {"total_steps": 4_000_000, "entropy_bonus": 0.02},
