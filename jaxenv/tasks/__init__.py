@@ -18,6 +18,7 @@ from jaxenv.tasks.control.swimmer import Swimmer
 from jaxenv.tasks.control.walker import Walker
 from jaxenv.tasks.locomotion.catalogue import LEGGED
 from jaxenv.tasks.locomotion.joystick import Joystick
+from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.locomotion.navigate import Navigate
 from jaxenv.tasks.locomotion.postures import GetUp, Handstand
 from jaxenv.tasks.locomotion.track import Track
@@ -54,6 +55,7 @@ __all__ = [
     "Hopper",
     "Humanoid",
     "Joystick",
+    "Legged",
     "Lift",
     "Manipulator",
     "Navigate",

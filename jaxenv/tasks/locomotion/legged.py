@@ -1,11 +1,10 @@
 """What the legged tasks share: a floating robot on position servos, its sensors and pushes."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
@@ -31,58 +30,62 @@ RANDOMIZATION = {
     "gains": {"*": (0.9, 1.1)},
     "armature": {"*": (0.9, 1.2)},
 }
-DEFAULT_RANDOMIZATION: Randomization = FrozenDict(RANDOMIZATION)
-NOISE: Mapping[str, float] = FrozenDict(
+_DEFAULT_RANDOMIZATION: Randomization = FrozenDict(RANDOMIZATION)
+_NOISE: Mapping[str, float] = FrozenDict(
     {"angular_velocity": 0.2, "up": 0.05, "joint_offsets": 0.02, "joint_velocities": 0.5}
 )
 
 
-class Legged(Protocol):
-    """What these functions read of a task."""
+class Legged(RobotTask):
+    """A base for tasks in which a legged robot is pushed, and senses late and with noise.
 
-    @property
-    def robot(self) -> Robot: ...
-    @property
-    def model(self) -> mujoco.MjModel: ...
-    @property
-    def dt(self) -> float: ...
-    @property
-    def action_scale(self) -> float: ...
-    @property
-    def push_interval(self) -> Range: ...
-    @property
-    def push_speed(self) -> Range: ...
+    Attributes:
+        robot: the robot's description, or the name of one in `jaxenv.robots.ROBOTS`.
+        action_scale: how far an action of 1 moves the target of a joint of mobility 1, in rad.
+        observation_delay: the range of control steps, drawn per episode, by which the robot's
+            proprioception is late. Its commands are not.
+        push_interval: the range of times between pushes to the base, in s.
+        push_speed: the range of a push's change of velocity, in m/s.
+    """
 
+    robot: Robot
+    timestep: float = 0.005
+    substeps: int = 4
+    action_scale: float = 0.6
+    randomization: Randomization = _DEFAULT_RANDOMIZATION
+    noise: Mapping[str, float] = _NOISE
+    action_delay: tuple[int, int] = (0, 1)
+    observation_delay: tuple[int, int] = (0, 0)
+    push_interval: Range = (4.0, 10.0)
+    push_speed: Range = (0.05, 0.3)
 
-class Buffers(RobotTask.Buffers):
-    senses: Delay  # of the proprioception
-    push: Push
+    class Buffers(RobotTask.Buffers):
+        senses: Delay  # of the proprioception
+        push: Push
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.robot, Robot):
+            check_name("robot", self.robot, ROBOTS)
+            vars(self)["robot"] = ROBOTS[self.robot]
+        if self.randomization is _DEFAULT_RANDOMIZATION:
+            vars(self)["randomization"] = _randomization(self.robot)
+        super().__post_init__()
+        check_within(self, 0, np.inf, "action_scale")
+        check_ranges(self, "observation_delay", "push_interval", "push_speed")
 
-def prepare(task: Any) -> None:
-    """Looks up a robot that is given by name, and fits the default randomisation to it."""
-    if not isinstance(task.robot, Robot):
-        check_name("robot", task.robot, ROBOTS)
-        vars(task)["robot"] = ROBOTS[task.robot]
-    if task.randomization is DEFAULT_RANDOMIZATION:
-        vars(task)["randomization"] = _randomization(task.robot)
+    def options_for(self, robot: Any) -> dict[str, Any]:
+        if not isinstance(robot, Robot):
+            raise TypeError(f"This task needs a legged robot, as from_mjcf gives, not {robot!r}.")
+        timing = robot.source.timing(_PERIOD) if robot.source else {}
+        return timing | {"randomization": _randomization(robot)}
 
-
-def options_for(robot: Any) -> dict[str, Any]:
-    if not isinstance(robot, Robot):
-        raise TypeError(f"This task needs a legged robot, as from_mjcf gives, not {robot!r}.")
-    timing = robot.source.timing(_PERIOD) if robot.source else {}
-    return timing | {"randomization": _randomization(robot)}
+    def disturb(self, before: View) -> Values | None:
+        return None if self.playback else {"root": before.buffers.push.qvel}
 
 
 def _randomization(robot: Robot) -> Randomization:
     has_armature = any(joint.motor.armature for joint in robot.joints)
     return {name: x for name, x in RANDOMIZATION.items() if has_armature or name != "armature"}
-
-
-def check(task: Any) -> None:
-    check_within(task, 0, np.inf, "action_scale")
-    check_ranges(task, "observation_delay", "push_interval", "push_speed")
 
 
 def readings(robot: Robot) -> dict[str, Reading]:
@@ -124,7 +127,7 @@ def activations(task: Legged, angles: jax.Array) -> jax.Array | None:
     return angles[np.flatnonzero(task.model.actuator_actnum)] if task.model.na else None
 
 
-def first_buffers(task: Any, key: jax.Array) -> dict[str, Any]:
+def first_buffers(task: Legged, key: jax.Array) -> dict[str, Any]:
     action_key, sense_key, push_key = subkeys(key, 3)
     senses = Delay.empty(sense_key, task.observation_delay, 6 + 2 * task.action_size)
     return task.first_buffers(action_key) | {
@@ -144,10 +147,6 @@ def next_buffers(task: Legged, before: View, key: jax.Array) -> dict[str, Any]:
 def target_offsets(task: Legged, before: View, action: jax.Array) -> jax.Array:
     """(joints,) how far the action that is now due moves the servos' targets, in rad."""
     return _reach(task) * before.buffers.actions.delayed(action)
-
-
-def push(before: View) -> Values:
-    return {"root": before.buffers.push.qvel}
 
 
 def proprioception(robot: Robot, now: View) -> Parts:

@@ -19,51 +19,37 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
 from jaxenv.robots.description import Robot
 from jaxenv.robots.scene import build_scene
-from jaxenv.sim2real.buffers import Range
-from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.locomotion import legged
+from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.locomotion.mirrors import body_mirrors
-from jaxenv.tasks.robot_task import Parts, RobotTask, nearness, squared
+from jaxenv.tasks.robot_task import Parts, nearness, squared
 
 _DROP = 2.3  # standing heights, from which no foot reaches the floor
 
 
-class Posture(RobotTask):
+class Posture(Legged):
     """A base for tasks that succeed once a quadruped has held a posture for long enough.
 
+    It has the fields of `Legged` too.
+
     Attributes:
-        robot, action_scale, observation_delay, push_interval, push_speed: as for `Walking`.
         holding_time: how long the posture must last without a break, in s.
         tilt_tolerance: how far the base may then lean from it, in rad.
     """
 
-    robot: Robot
-    timestep: float = 0.005
-    substeps: int = 4
     action_scale: float = 1.6
-    randomization: Randomization = legged.DEFAULT_RANDOMIZATION
-    noise: Mapping[str, float] = legged.NOISE
-    action_delay: tuple[int, int] = (0, 1)
-    observation_delay: tuple[int, int] = (0, 0)
-    push_interval: Range = (4.0, 10.0)
-    push_speed: Range = (0.05, 0.3)
     holding_time: float = 2.0
     tilt_tolerance: float = 0.2
 
-    class Buffers(legged.Buffers):
+    class Buffers(Legged.Buffers):
         held_for: jax.Array  # () s
 
     def __post_init__(self) -> None:
-        legged.prepare(self)
         super().__post_init__()
-        legged.check(self)
         check_within(self, 0, np.inf, "holding_time")
         check_within(self, 0, np.pi, "tilt_tolerance")
         if len(self.robot.feet) != 4:
             raise ValueError(f"This task needs a quadruped, which {self.robot.name} is not.")
-
-    def options_for(self, robot: Any) -> dict[str, Any]:
-        return legged.options_for(robot)
 
     def scene(self) -> mujoco.MjSpec:
         return build_scene(self.robot, self.timestep, self.readings(), fovy=38)
@@ -73,9 +59,6 @@ class Posture(RobotTask):
 
     def control(self, before: View, action: jax.Array) -> jax.Array:
         return jnp.asarray(self.robot.home) + legged.target_offsets(self, before, action)
-
-    def disturb(self, before: View) -> Values | None:
-        return None if self.playback else legged.push(before)
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         buffers = super().advance(before, now, key)

@@ -20,17 +20,15 @@ from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
 from jaxenv.physics.names import names_in_order
 from jaxenv.robots import G1
-from jaxenv.robots.description import Robot
 from jaxenv.robots.scene import build_scene
-from jaxenv.sim2real.buffers import Range
-from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.locomotion import legged
 from jaxenv.tasks.locomotion.failures import Failures
+from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.locomotion.lifts import Lifts
 from jaxenv.tasks.locomotion.motion.clip import Frames, MotionClip, frames_of
 from jaxenv.tasks.locomotion.motion.files import read_clip
 from jaxenv.tasks.locomotion.motion.routine import routine
-from jaxenv.tasks.robot_task import Parts, RobotTask, squared
+from jaxenv.tasks.robot_task import Parts, squared
 
 _WEIGHTS = {
     "base_position": 0.5,
@@ -52,11 +50,12 @@ _WIDTHS = {
 }
 
 
-class Track(RobotTask):
+class Track(Legged):
     """Follow a motion clip with the whole body. Actions move the targets from the clip's angles.
 
+    It has the fields of `Legged` too.
+
     Attributes:
-        robot, action_scale, observation_delay, push_interval, push_speed: as for `Walking`.
         links: the links that are compared with the clip's, the base first.
         motion: a CSV or NPZ file; by default a routine that is generated for the G1.
         motion_fps: the frame rate of a file that does not store it.
@@ -70,17 +69,8 @@ class Track(RobotTask):
         odometry: whether the policy sees the base's velocity, and where the clip's base is.
     """
 
-    robot: Robot
     links: tuple[str, ...]
-    timestep: float = 0.005
-    substeps: int = 4
     action_scale: float = 0.7
-    randomization: Randomization = legged.DEFAULT_RANDOMIZATION
-    noise: Mapping[str, float] = legged.NOISE
-    action_delay: tuple[int, int] = (0, 1)
-    observation_delay: tuple[int, int] = (0, 0)
-    push_interval: Range = (4.0, 10.0)
-    push_speed: Range = (0.05, 0.3)
     weights: Mapping[str, float] = FrozenDict(_WEIGHTS)
     motion: str | None = None
     motion_fps: float | None = None
@@ -91,21 +81,16 @@ class Track(RobotTask):
     lost_lift: float | None = None
     odometry: bool = False
 
-    class Buffers(legged.Buffers):
+    class Buffers(Legged.Buffers):
         frame: jax.Array  # () the clip's frame that the robot should now be in
 
     def __post_init__(self) -> None:
         if isinstance(self.motion, str | Path):  # so that a run finds it from any folder
             vars(self)["motion"] = str(Path(self.motion).expanduser().absolute())
-        legged.prepare(self)
         super().__post_init__()
-        legged.check(self)
         check_within(self, 0, np.inf, "lost_height", "lost_distance")
         check_within(self, 0, 1, "lost_lift")
         check_within(self, 0, np.pi, "lost_tilt")
-
-    def options_for(self, robot: Any) -> dict[str, Any]:
-        return legged.options_for(robot)
 
     @property
     def clip(self) -> Frames:
@@ -177,9 +162,6 @@ class Track(RobotTask):
         return self._target(before.buffers.frame + 1).qpos[7:] + legged.target_offsets(
             self, before, action
         )
-
-    def disturb(self, before: View) -> Values | None:
-        return None if self.playback else legged.push(before)
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         buffers = super().advance(before, now, key).replace(frame=now.buffers.frame + 1)

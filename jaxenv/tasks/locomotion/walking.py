@@ -16,32 +16,27 @@ from jaxenv.core.mirror import Mirror
 from jaxenv.core.task import Interface, Values
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading
-from jaxenv.robots.description import Robot
 from jaxenv.robots.scene import build_scene
 from jaxenv.sim2real import Command, GaitClock
 from jaxenv.sim2real.buffers import STANDING_COMMAND, Range
-from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.locomotion import gaits, legged
 from jaxenv.tasks.locomotion.curriculum import Curriculum, Progress
+from jaxenv.tasks.locomotion.legged import Legged
 from jaxenv.tasks.locomotion.mirrors import walking_mirrors
 from jaxenv.tasks.locomotion.terrain import Kind, Terrain, make_terrain
-from jaxenv.tasks.robot_task import Parts, RobotTask, squared
+from jaxenv.tasks.robot_task import Parts, squared
 
 # In units of the robot's height: the scan's points, and those round a foot that it must clear.
 _SCAN = np.mgrid[-4:7, -1:2].reshape(2, -1).T * (1 / 3, 1 / 2)
 _TOES = np.array([(-0.2, 0), (0, 0), (0.2, 0)])
 
 
-class Walking(RobotTask):
+class Walking(Legged):
     """A base for tasks that follow `buffers.command`, in step with a gait clock.
 
+    It has the fields of `Legged` too.
+
     Attributes:
-        robot: the robot's description, or the name of one in `jaxenv.robots.ROBOTS`.
-        action_scale: how far an action of 1 moves the target of a joint of mobility 1, in rad.
-        observation_delay: the range of control steps, drawn per episode, by which the robot's
-            proprioception is late. Its commands are not.
-        push_interval: the range of times between pushes to the base, in s.
-        push_speed: the range of a push's change of velocity, in m/s.
         terrain: "flat", "rough", "slopes", "obstacles", "stairs", "stairs_down", or "mixed".
         terrain_heights: for each level, the highest bump or obstacle, one step's rise, or a
             slope's over 0.3 m; in m.
@@ -59,15 +54,6 @@ class Walking(RobotTask):
         fall_height: the share of its standing height below which the base ends the episode.
     """
 
-    robot: Robot
-    timestep: float = 0.005
-    substeps: int = 4
-    action_scale: float = 0.6
-    randomization: Randomization = legged.DEFAULT_RANDOMIZATION
-    noise: Mapping[str, float] = legged.NOISE
-    action_delay: tuple[int, int] = (0, 1)
-    observation_delay: tuple[int, int] = (0, 0)
-    push_interval: Range = (4.0, 10.0)
     push_speed: Range = (0.1, 0.6)
     weights: Mapping[str, float] = FrozenDict(gaits.WEIGHTS)
     terrain: Kind = "flat"
@@ -84,16 +70,14 @@ class Walking(RobotTask):
     fall_tilt: float = 1.0
     fall_height: float = 0.3
 
-    class Buffers(legged.Buffers):
+    class Buffers(Legged.Buffers):
         command: Command
         clock: GaitClock
         air_time: jax.Array  # (feet,) seconds since each foot touched the ground
         progress: Progress
 
     def __post_init__(self) -> None:
-        legged.prepare(self)
         super().__post_init__()
-        legged.check(self)
         check_within(self, 0, np.inf, "tracking_width", "gait_frequency", "swing_height")
         check_within(self, 0, np.inf, "recovery_speed")
         check_within(self, -np.inf, np.inf, "arm_swing")
@@ -101,7 +85,7 @@ class Walking(RobotTask):
         check_within(self, 0, np.pi, "fall_tilt")
 
     def options_for(self, robot: Any) -> dict[str, Any]:
-        return legged.options_for(robot) | gaits.options_for(robot)
+        return super().options_for(robot) | gaits.options_for(robot)
 
     @property
     def trains_like(self) -> str:
@@ -165,9 +149,6 @@ class Walking(RobotTask):
 
     def control(self, before: View, action: jax.Array) -> jax.Array:
         return jnp.asarray(self.robot.home) + legged.target_offsets(self, before, action)
-
-    def disturb(self, before: View) -> Values | None:
-        return None if self.playback else legged.push(before)
 
     def advance(self, before: View, now: View, key: jax.Array) -> Any:
         kit_key, command_key = subkeys(key, 2)
