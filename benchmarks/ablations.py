@@ -43,7 +43,7 @@ STUDIES: dict[str, tuple[Any, dict[str, int], dict[str, Any]]] = {
             "action_repeat": 1,
         },
     ),
-    "power": (jaxenv.PPO(), {"humanoid-stand": 700_000}, {"reward_power": 1.0}),
+    "power": (jaxenv.PPO(), {"humanoid-stand": 2_000_000}, {"reward_power": 1.0}),
     "sac": (
         jaxenv.SAC(),
         {"cheetah-run": 400_000, "fish-swim": 400_000},

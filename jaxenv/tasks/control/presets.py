@@ -37,13 +37,20 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "ball-in-cup-*": _PPO | {"total_steps": 4_000_000},
         "cartpole-balance*": _PPO | {"total_steps": 1_000_000},
         "cartpole-classic": _PPO | {"total_steps": 500_000, "action_repeat": 1, "discount": 0.99},
-        "cartpole-swingup*": _SWING_UP | {"total_steps": 2_000_000},
-        "cartpole-swingup-sparse": {"total_steps": 4_000_000},
+        "cartpole-swingup": _SWING_UP
+        | {"total_steps": 6_000_000, "learning_rate": 5e-3, "entropy_bonus": 0.01},
+        "cartpole-swingup-sparse": _SWING_UP | {"total_steps": 8_000_000},
         "cheetah-*": _PPO | {"total_steps": 12_000_000, "entropy_bonus": 0.01},
         "finger-*": _PPO | {"total_steps": 10_000_000, "entropy_bonus": 0.01},
-        "finger-spin": {"total_steps": 4_000_000, "entropy_bonus": 0.03, "initial_std": 1.0},
+        "finger-spin": {
+            "total_steps": 16_000_000,
+            "action_repeat": 1,
+            "entropy_bonus": 0.03,
+            "initial_std": 1.0,
+        },
         "finger-turn-hard": {"total_steps": 30_000_000},
         "fish-*": _PPO | {"total_steps": 5_000_000},
+        "fish-swim": {"total_steps": 8_000_000},
         "hopper-*": _PPO | {"total_steps": 15_000_000, "entropy_bonus": 0.015},
         "hopper-stand": {"total_steps": 6_000_000},
         "humanoid-*": _PPO
@@ -59,8 +66,15 @@ PRESETS: dict[str, dict[str, Preset]] = {
             "symmetry": True,
         },
         "humanoid-run": {"total_steps": 24_000_000},
-        "humanoid-stand": {"total_steps": 12_000_000},
-        "humanoid-walk": {"total_steps": 15_000_000},
+        "humanoid-stand": {
+            "total_steps": 13_000_000,
+            "action_repeat": 2,
+            "num_envs": 256,
+            "unroll": 16,
+            "gae_lambda": 0.85,
+            "entropy_bonus": 0.002,
+        },
+        "humanoid-walk": {"total_steps": 21_000_000},
         "manipulator-*": _PPO | {"total_steps": 1_500_000},
         "pendulum-*": _SWING_UP | {"total_steps": 2_000_000, "action_repeat": 2},
         "point-mass-*": _PPO | {"total_steps": 4_000_000, "entropy_bonus": 0.02},
@@ -75,7 +89,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
             "reward_power": 0.3,  # most targets are too far for the reward to have a slope
         },
         "walker-*": _RUNNING | {"total_steps": 2_000_000},
-        "walker-run": {"total_steps": 9_000_000, "entropy_bonus": 0.008},
+        "walker-run": {"total_steps": 12_000_000, "entropy_bonus": 0.008},
     },
     "grpo": {
         "cartpole-balance": _SMALL
