@@ -66,6 +66,14 @@ def visible_ids(model: mujoco.MjModel) -> np.ndarray:
     return np.flatnonzero((model.geom_group < _FIRST_HIDDEN_GROUP) & (colours(model)[:, 3] > 0))
 
 
+def drawn_ids(model: mujoco.MjModel) -> np.ndarray:
+    """Those, with each mesh once: many files give it twice, to be seen and to collide."""
+    shape = np.where(model.geom_type == MESH, model.geom_dataid, -1 - np.arange(model.ngeom))
+    traits = np.c_[shape, model.geom_bodyid, model.geom_pos, model.geom_quat, colours(model)[:, 3]]
+    ids = visible_ids(model)
+    return np.sort(ids[np.unique(traits[ids], axis=0, return_index=True)[1]])
+
+
 def is_pale(model: mujoco.MjModel) -> bool:
     """Whether what moves is white or light grey, for the most part."""
     ids = visible_ids(model)
@@ -81,7 +89,7 @@ def has_surfaces(model: mujoco.MjModel) -> bool:
 
 
 def model_geoms(model: mujoco.MjModel, poses: Poses) -> Geoms:
-    ids, rgba = visible_ids(model), colours(model)
+    ids, rgba = drawn_ids(model), colours(model)
     places = poses.geom_xpos[ids], poses.geom_xmat[ids].reshape(-1, 3, 3)
     static = model.geom_type[ids], ids, model.geom_dataid[ids], rgba[ids, 3]
     arrays: Any = map(jnp.asarray, (*places, model.geom_size[ids], rgba[ids, :3]))
@@ -147,7 +155,7 @@ def _of_rows(rows: Sequence[tuple[Any, ...]], index: int, opacity: float) -> Geo
 def _ghost(model: mujoco.MjModel, marker: Marker, index: int) -> Geoms:
     if len(marker.pos) != model.nbody:
         raise ValueError(f"A ghost needs the poses of {model.nbody} bodies, not {len(marker.pos)}.")
-    ids = visible_ids(model)
+    ids = drawn_ids(model)
     ids = ids[model.body_weldid[model.geom_bodyid[ids]] > 0]
     pos, turn = marker.pos[model.geom_bodyid[ids]], to_matrix(marker.quat[model.geom_bodyid[ids]])
     return Geoms(

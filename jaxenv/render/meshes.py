@@ -33,14 +33,24 @@ class Meshes(NamedTuple):
     uvs: list[np.ndarray]  # 3 x (triangles,) each corner's texture coordinates
 
     def hit(
-        self, origin: Vec, direction: Vec, half: Vec, place: Vec, limit: Any
+        self,
+        origin: Vec,
+        direction: Vec,
+        half: Vec,
+        place: Vec,
+        limit: Any,
+        is_shadow: bool = False,
     ) -> tuple[Any, ...]:
-        """The distance to the first triangle nearer than `limit` or inf, its index and weights."""
+        """The distance to the first triangle nearer than `limit` or inf, its index and weights.
+
+        A camera in a mesh's box looks out through the backs of its triangles, as from a housing.
+        """
         first_node, first, leaves, pairs = (x.astype(jnp.int32) for x in place)
         start, leaving = overlap(
             *(slab(origin[i], direction[i], -half[i], half[i]) for i in range(3))
         )
         is_crossing = (start < limit) & (leaving > 0)
+        is_two_sided = is_shadow | (start > 0)
         # From the box's face, which keeps the digits that the way there would take.
         start = jnp.where(is_crossing, jnp.maximum(start - 0.01 * half[0], 0), 0)
         scales = [STEPS / 2 / x for x in half]
@@ -79,9 +89,10 @@ class Meshes(NamedTuple):
             )
             leaf = jnp.maximum(node - leaves, 0)
             for index in (leaf + jnp.minimum(leaf, pairs), leaf + jnp.minimum(leaf + 1, pairs)):
-                distance, u, v = self._triangle(first + index, origin, direction)
+                distance, u, v = self._triangle(first + index, origin, direction, is_two_sided)
                 is_nearer = (node > 0) & (distance > 0) & (distance < found[0])
                 found = _either(is_nearer, (distance, first + index, u, v), found)
+            trail = jnp.where(found[1] < 0, trail, 0) if is_shadow else trail  # any will do
             return *_next(node, trail), found
 
         root = is_crossing.astype(jnp.int32)
@@ -99,7 +110,7 @@ class Meshes(NamedTuple):
         corners = [_halves(at(column, index)) for column in self.uvs]
         return [dot(axis, (1 - u - v, u, v)) / UV_STEPS for axis in zip(*corners, strict=True)]
 
-    def _triangle(self, index: jax.Array, origin: Vec, direction: Vec) -> tuple[Any, Any, Any]:
+    def _triangle(self, index: jax.Array, origin: Vec, direction: Vec, is_two_sided: Any) -> Any:
         """By Möller and Trumbore's method."""
         values = [x for column in self.corners for x in _halves(at(column, index))]
         first, second, offset = (
@@ -110,6 +121,7 @@ class Meshes(NamedTuple):
         inverse = 1 / nonzero(dot(first, p))
         u, v = dot(offset, p) * inverse, dot(direction, q) * inverse
         is_inside = (jnp.minimum(u, v) >= -_SEAM) & (u + v <= 1 + _SEAM)
+        is_inside &= is_two_sided | (inverse > 0)
         return jnp.where(is_inside, dot(second, q) * inverse, jnp.inf), u, v
 
 

@@ -168,7 +168,7 @@ class _Exposure:
         if mode == "depth":
             return (depths,)
         points = caster.each(_lifted, rays, hits)
-        is_lit = ~caster.in_shadow(points, self._sun) if self._options.shadows else None
+        is_lit = ~caster.in_shadow(points, hits, self._sun) if self._options.shadows else None
         veils = self._veil.first_hits(rays, sides) if self._veil else None
         colours = caster.each(self._colour, rays, hits, points, is_lit, veils)
         return (colours, depths) if self._is_detailed else (colours,)

@@ -77,7 +77,9 @@ class Caster:
             ids, rows = assets[types == MESH], table[types == MESH]
             meshes = meshes_of(model, tuple(np.unique(ids).tolist()))
             columns = rows[:, :12], meshes.halves[ids], rows[:, 15:], meshes.places[ids]
-            self._groups.append((meshes, jnp.hstack(columns)))
+            # Front to back, so that the search of a hidden mesh ends at its box.
+            order = jnp.argsort(jnp.linalg.norm(rows[:, :3], axis=1))
+            self._groups.append((meshes, jnp.hstack(columns)[order]))
         for index in np.flatnonzero(types == HEIGHTFIELD):
             self._groups.append((heightfield(model, assets[index]), table[index, None]))
 
@@ -123,8 +125,8 @@ class Caster:
         sky = Hits(far, geom, normal, (zero, zero) if self._with_uv else ())
         return self._sweep(self._groups, reaches, hit, rays, sky)
 
-    def in_shadow(self, points: Vec, sun: Any) -> jax.Array:
-        """Whether a shape other than a plane lies between each point and the `sun` (3,)."""
+    def in_shadow(self, points: Vec, hits: Hits, sun: Any) -> jax.Array:
+        """Whether each point faces away from the `sun` (3,), or a shape but a plane hides it."""
         xp = np if isinstance(sun, np.ndarray) else jnp
         across = xp.stack([level := xp.cross(sun, np.array([0.0, 1, 0])), xp.cross(sun, level)])
         across, toward = across.astype(np.float32), list(sun.astype(np.float32))
@@ -133,7 +135,7 @@ class Caster:
             ray = solid.local(point, toward)
             if isinstance(shape, Meshes):
                 limit = jnp.where(blocked > 0, 0, jnp.float32(jnp.inf))
-                distance = shape.hit(*ray, solid.size, solid.place, limit)[0]
+                distance = shape.hit(*ray, solid.size, solid.place, limit, is_shadow=True)[0]
             else:
                 distance = shape.distance(*ray, solid.size)
             return blocked | ((distance > 0) & (distance < jnp.inf))
@@ -150,9 +152,8 @@ class Caster:
             far = jnp.full(2, jnp.inf, jnp.float32)
             (low, high), _ = jax.lax.scan(widen, (far, -far), points)
         casting = [group for group in self._groups if group[0] is not SHAPES[PLANE]]
-        return (
-            self._sweep(casting, reaches, block, points, jnp.zeros(points[0].shape, jnp.int32)) > 0
-        )
+        averted = self.each(lambda hit: jnp.int32(dot(hit.normal, toward) <= 0), hits)
+        return self._sweep(casting, reaches, block, points, averted) > 0
 
     def _sweep(
         self,

@@ -184,8 +184,12 @@ class _Writer:
     def _read_column(self, column: Node, index: Node) -> str:
         if index not in self._schedule.varying:
             return self._load(self._row(column, index), column.dtype, self._lanes(column))
-        args = f"ptr {self._column(column)}, <{self._width} x i32> {self._get(index, self._width)}"
-        value = self._helper("gather" if column.value is None else "look_up", column.dtype, args)
+        start, rows = self._column(column), self._get(index, self._width)
+        if column.value is None:
+            args = f"ptr {start}, <{self._width} x i32> {rows}"
+            value = self._helper("gather", column.dtype, args)
+        else:
+            value = self.code.look_up(start, rows, in_memory(column.dtype), self._width)
         return self._narrowed(value, column.dtype, self._width)
 
     def _row(self, column: Node, index: Node) -> str:

@@ -59,6 +59,16 @@ class Code:
         kind = vector(dtype, width)
         return self.add(f"select <{width} x i1> {flag}, {kind} {x}, {kind} {y}")
 
+    def look_up(self, table: str, rows: str, dtype: np.dtype, width: int) -> str:
+        """Each lane's row of a table. LLVM loads them one by one where a gather is slow."""
+        kind, places, mask = vector(dtype, width), f"<{width} x ptr>", np.dtype(bool)
+        each = self.add(f"getelementptr {element(dtype)}, ptr {table}, <{width} x i32> {rows}")
+        name = f"{kind} @llvm.masked.gather.v{width}{dtype.kind.replace('u', 'i')}"
+        name += f"{8 * dtype.itemsize}.v{width}p0"
+        self._declarations.add(f"declare {name}({places}, i32, {vector(mask, width)}, {kind})")
+        every = f"{vector(mask, width)} {constant(True, mask, width)}"
+        return self.add(f"call {name}({places} {each}, i32 1, {every}, {kind} poison)")
+
     def operation(
         self, op: str, args: Sequence[str], source: np.dtype, target: np.dtype, width: int
     ) -> str:

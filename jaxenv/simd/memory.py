@@ -59,13 +59,13 @@ end:
 def helper(name: str, dtype: np.dtype, width: int) -> tuple[str, str]:
     """The function as a call names it, and its definition.
 
-    "fill" and "look_up" are "copy" and "gather" from a constant column, which has one lane.
+    "fill" is "copy" from a constant column, which has one lane.
     """
-    scalar, lanes = element(dtype), 1 if name in ("fill", "look_up") else width
+    scalar, lanes = element(dtype), 1 if name == "fill" else width
     kinds = {"T": scalar, "V": f"<{width} x {scalar}>", "I": f"<{width} x i32>"}
     own = f"<{', '.join(f'i32 {lane % lanes}' for lane in range(width))}>"
-    is_read = name in ("gather", "look_up")
-    text = _gather(width, lanes) if is_read else _SCATTER if name == "scatter" else _COPY
+    is_read = name == "gather"
+    text = _gather(width) if is_read else _SCATTER if name == "scatter" else _COPY
     body = string.Template(text).substitute(
         kinds, M=f"<{width} x i1>", width=width, lanes=lanes, own=own
     )
@@ -73,12 +73,12 @@ def helper(name: str, dtype: np.dtype, width: int) -> tuple[str, str]:
     return callee, f"define internal {callee}{body}"
 
 
-def _gather(width: int, lanes: int) -> str:
+def _gather(width: int) -> str:
     lines = ["(ptr %column, $I %rows) noinline nounwind {"]
     for i in range(width):
         lines += [
             f"%row{i} = extractelement $I %rows, i32 {i}",
-            f"%at{i} = getelementptr [$lanes x $T], ptr %column, i32 %row{i}, i32 {i % lanes}",
+            f"%at{i} = getelementptr [$width x $T], ptr %column, i32 %row{i}, i32 {i}",
             f"%one{i} = load $T, ptr %at{i}, align 1",
             f"%all{i} = insertelement $V {f'%all{i - 1}' if i else 'poison'}, $T %one{i}, i32 {i}",
         ]

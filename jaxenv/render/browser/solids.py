@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 import trimesh
 
-from jaxenv.render.geoms import HEIGHTFIELD, MESH, PLANE, colours, visible_ids
+from jaxenv.render.geoms import HEIGHTFIELD, MESH, PLANE, colours, drawn_ids
 from jaxenv.render.textures import texture_ids, texture_image
 
 _Type = mujoco.mjtGeom
@@ -32,7 +32,7 @@ class Solid(NamedTuple):
 def solids(model: mujoco.MjModel) -> list[Solid]:
     """Planes are left out. A texture shows on a mesh with coordinates; elsewhere, its mean."""
     groups, textured = collections.defaultdict(list), []
-    for geom in (x for x in visible_ids(model) if model.geom_type[x] != PLANE):
+    for geom in (x for x in drawn_ids(model) if model.geom_type[x] != PLANE):
         kind, body = model.geom_type[geom], int(model.geom_bodyid[geom])
         mesh = _mesh(model, geom).apply_transform(_placing(model, geom))
         solid = Solid(body, mesh, rgba_of(model, geom), kind not in (_SPHERE, _ELLIPSOID, _CAPSULE))
