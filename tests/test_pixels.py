@@ -1,11 +1,13 @@
 """Pixel observations from several cameras, with depth, segmentation and a randomised look."""
 
 import jax
+import mujoco
 import numpy as np
 import pytest
 from toys import KEY, Puck, assert_same
 
 import jaxenv
+from jaxenv.render.geoms import drawn_ids
 from jaxenv.training import env_config
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -46,11 +48,40 @@ def test_a_look_lasts_for_an_episode_and_no_longer(part):
     assert np.abs(fresh - first).max() > 5
 
 
+def test_a_camera_is_jolted_alike_in_each_mode_wherever_it_is_listed():
+    options = SIZE | {"randomize": {"camera_angle": 0.2}}
+    env = jaxenv.with_pixels(jaxenv.make(Puck()), camera=["front", ABOVE], mode="depth", **options)
+    obs = jaxenv.with_pixels(env, camera=ABOVE, mode="segmentation", **options).reset(KEY).obs
+    assert (obs["segmentation"] >= 0).any()
+    assert_same(obs["depth"][..., 1:] < 20, obs["segmentation"] >= 0)
+
+
+class Housed(Puck):
+    """A mesh around the camera, given twice as in many files."""
+
+    def scene(self):
+        spec = super().scene()
+        spec.add_mesh(name="case", uservert=0.1 * np.vstack([np.eye(3), -np.eye(3)]).ravel())
+        for _ in range(2):
+            spec.worldbody.add_geom(
+                type=mujoco.mjtGeom.mjGEOM_MESH, meshname="case", pos=ABOVE.eye, contype=0
+            )
+        return spec
+
+
+def test_a_camera_looks_out_of_its_housing_which_is_drawn_once():
+    housed, bare = jaxenv.make(Housed(), engine="mujoco"), jaxenv.make(Puck(), engine="mujoco")
+    view = SIZE | {"camera": ABOVE, "mode": "depth"}
+    assert_same(*(jaxenv.draw(env, env.reset(KEY), **view) for env in (housed, bare)), atol=1e-5)
+    assert len(drawn_ids(housed.mj_model)) == len(drawn_ids(bare.mj_model)) + 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"randomize": {"color": 0.1}}, "Did you mean 'colour'"),
         ({"randomize": {"light": 2}}, "from 0 to 0.9"),
+        ({"randomize": {"light": 0.1}, "mode": "depth"}, "does not show in depth"),
         ({"camera": []}, "1 to 8 cameras"),
         ({"camera": ["front", "back"]}, "Unknown camera"),
     ],

@@ -72,12 +72,12 @@ class Pixels(Filter):
         self, task: Task, engine: Engine, state: State, last: Arrays | None, is_step: bool
     ) -> Arrays:
         images = []
-        for index, view in enumerate(self.views):
+        for view in self.views:
             look = None
             if self.randomize:
                 words = jnp.int32(state.obs["look"][-2:] * 2**24)
                 key = functools.reduce(jax.random.fold_in, words, jax.random.key(0))
-                look = Look.draw(key, index, task.model.ngeom, self.randomize)
+                look = Look.draw(key, view.camera, task.model.ngeom, self.randomize)
             image = _traced_picture(
                 task, state.physics.placement, state.buffers, engine, view, look
             )
@@ -121,7 +121,8 @@ def with_pixels(
         width=width, height=height, shadows=shadows, antialias=antialias, mode=mode, details=details
     )
     views = tuple(options.replace(camera=x) for x in cameras)
-    layer, filters = Pixels(views, FrozenDict(checked_widths(randomize))), layers_of(env).filters
+    layer = Pixels(views, FrozenDict(checked_widths(randomize, mode)))
+    filters = layers_of(env).filters
     for view in views:
         _check_traceable(env.task, view)
     seed = (LookSeed(),) if layer.randomize and LookSeed() not in filters else ()
