@@ -12,7 +12,9 @@ from toys import KEY
 import jaxenv
 from jaxenv.algorithms.presets import name_for
 from jaxenv.cli import main
+from jaxenv.core.assembly import declared_weights
 from jaxenv.robots import Leg, from_mjcf, menagerie
+from jaxenv.robots.mirror import mirrors_of
 from jaxenv.tasks import Joystick
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -177,6 +179,35 @@ def test_options_that_are_given_win_over_those_that_fit():
         jaxenv.make(task, timestep=0.05)
 
 
+def test_a_change_of_robot_or_timestep_refits_only_what_was_not_chosen():
+    class Brisk(Joystick):
+        gait_frequency = 3.0
+
+    walker, trotter, own = biped(), dog(), {"fall_tilt": 0.7, "weights": {"gait": 1.0}}
+    for first, second in ((walker, trotter), (trotter, walker), (jaxenv.robots.GO2, walker)):
+        tasks = Brisk(robot=first, **own).replace(robot=second), Brisk(robot=second, **own)
+        changed, expected = (x.replace(weights=declared_weights(x)) for x in tasks)
+        assert changed == expected
+    assert Joystick(robot=trotter).replace(timestep=0.002).substeps == 10
+    assert Joystick(robot=trotter, timestep=0.002).substeps == 10
+
+
+def test_a_robot_that_needs_short_steps_has_its_mirror():
+    robot = biped()
+    assert mirrors_of(robot).joints(np.arange(8.0)).tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
+
+
+def test_listed_soles_toes_and_uneven_limits_are_as_in_the_file():
+    toe = '<body pos=".1 0 -.2"><joint name="toe" stiffness="5"/><geom size=".02"/></body>'
+    xml = POGO.replace('size=".1 .05 .02"/>', f'size=".1 .05 .02" friction="1.7"/>{toe}')
+    robot = pogo(xml.replace('ctrlrange="-2 2"', 'ctrlrange="-1 2"'))
+    model = Joystick(robot=robot).scene().compile()
+    assert [model.geom(x).bodyid for x in robot.fall_shapes] == [model.body("torso").id]
+    sole = (model.geom_bodyid == model.body("leg").id) & (model.geom_contype > 0)
+    assert model.geom_friction[sole, 0].tolist() == [1.7]
+    assert (model.actuator_gear[0, 0] * model.actuator_forcerange[0]).tolist() == [-10, 20]
+
+
 @pytest.mark.parametrize(
     ("simplify", "touching"),
     [
@@ -245,6 +276,7 @@ def test_check_times_a_simplification(capsys, monkeypatch):
         ({"legs": [dataclasses.replace(LEG, knee="kne")]}, "Did you mean 'knee'"),
         ({"legs": ["leg"]}, "No joint shortens"),
         ({"mobility": {"knee": 0}}, "mobility of 'knee' must be above 0"),
+        ({"xml": POGO.replace('size=".1"', 'size=".4"')}, "counts as a fall"),
         ({"legs": []}, "must not be empty"),
         ({"simplify": "feet"}, "Did you mean 'feet_only'"),
         ({"xml": POGO.replace("<freejoint/>", "")}, "one free joint"),

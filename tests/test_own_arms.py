@@ -70,6 +70,23 @@ def test_the_tool_lies_between_the_fingers_wherever_the_arm_is(arm):
     assert to_matrix(tool_frame(arm, np.array(arm.level))[1])[0, 2] > 0.99
 
 
+def test_a_turned_hand_and_a_table_leave_the_gripper_and_the_tasks_as_they_are(arm):
+    turned = read(ARM.replace(FINGERS, f'<body euler="45 0 0">{FINGERS}</body>'))
+    table = '<geom type="box" size="1 1 .35" pos="0 0 .35"/><body name="base" pos=".1 0 .7">'
+    raised = read(ARM.replace('<body name="base" pos=".1 0 0">', table))
+    for other in (turned, raised):
+        assert (other.size, other.gripper.cube) == pytest.approx((arm.size, arm.gripper.cube))
+        place = tool_frame(other, other.home[:5])[0]
+        np.testing.assert_allclose(place, tool_frame(arm, arm.home[:5])[0], atol=0.005)
+
+
+def test_another_arms_task_is_refitted_to_it_or_refuses_it(arm):
+    refitted = jaxenv.make("panda-cabinet", robot=arm, engine="mujoco").task
+    assert refitted == Cabinet(name="panda-cabinet", robot=arm)
+    with pytest.raises(ValueError, match="nearer handle_position"):
+        jaxenv.make("rm65-cabinet", robot=read(ARM.replace(".22 0 0", ".1 0 0")))
+
+
 def test_it_holds_still_without_sagging_and_lifts_its_cube(arm):
     env = jaxenv.make(
         Lift(robot=arm), actions="tool", playback=True, episode_length=300, engine="mujoco"
@@ -112,6 +129,7 @@ def test_its_tasks_are_scaled_to_it_and_keep_the_contract(arm, kind):
         ({"fingers": ("left", "base")}, "an actuator on each joint"),
         ({"xml": ARM.replace('ctrlrange="0 255"', "")}, "servo with a ctrlrange"),
         ({"xml": ARM.replace('ctrlrange="0 255"', 'ctrlrange="200 255"')}, "cannot grasp"),
+        ({"xml": ARM.replace('pos=".1 0 0"', 'pos=".1 0 .9"')}, "above the floor"),
         ({"simplify": "feet_only"}, "Unknown simplification"),
     ],
 )

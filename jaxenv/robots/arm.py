@@ -10,6 +10,7 @@ from jaxenv.robots.description import Inertia, Joint, Link, Mechanism, Motor, Sh
 SERVO_LAG = 0.06
 """A servo's damping over its stiffness, in s. It is the same for all, so they move in step."""
 LONGEST_TIMESTEP = 0.01
+PANDAS_REACH = 0.95  # m; the tasks' distances are for it
 PADS = ("left_pad", "right_pad")
 
 

@@ -25,13 +25,14 @@ class Survey:
     def __init__(
         self, model: mujoco.MjModel, pose: np.ndarray, hinges: list[int], fingers: Sequence[str]
     ) -> None:
-        self.model, self.fingers, self.hand = model, fingers, int(model.jnt_bodyid[hinges[-1]])
-        self._hinges = hinges
+        self.model, self.fingers, self._hinges = model, fingers, hinges
+        self.hand = _common_parent(model, *(model.body(finger).id for finger in fingers))
         self._controls, self._poses = _sweep(model, pose, hinges)
         self.geoms = [_solid_geoms(model, finger) for finger in fingers]
         self.clouds = [np.vstack([simplifications.points(model, x) for x in y]) for y in self.geoms]
 
-        wrist = model.jnt_pos[hinges[-1]]
+        data = source.posed(model, pose)
+        wrist = self._from_world(data, data.xanchor[hinges[-1]])
         middle = self._in_hand(_STOPS // 2, self.clouds)
         lengths = [np.linalg.norm(cloud - wrist, axis=1) for cloud in middle]
         ends = [y[x > x.max() - _TIP] for x, y in zip(lengths, self.clouds, strict=True)]
@@ -42,8 +43,9 @@ class Survey:
             tips, lines = tips[::-1], lines[::-1]
         self._tips, self.tip = tips, np.mean([x.mean(axis=0) for x in tips[0]], axis=0)
         self.along = _nearest_axis(self.tip - wrist)
-        line = lines[_STOPS // 2]
-        self._across = _nearest_axis(line - self.along * (line @ self.along))
+        travel = lines[_STOPS // 2] - lines[0]
+        travel -= self.along * (travel @ self.along)
+        self._across = travel / (np.linalg.norm(travel) + 1e-12)
 
     def measure(self, size: float) -> tuple[Gripper, dict[str, Any], np.ndarray]:
         """For an arm of that size: the gripper, the tool's pose, and `qpos` with open fingers."""
@@ -84,7 +86,10 @@ class Survey:
         data = source.posed(self.model, self._poses[stop])
         bodies = map(data.body, self.fingers)
         placed = (y.xpos + x @ y.xmat.reshape(3, 3).T for x, y in zip(clouds, bodies, strict=True))
-        return [(x - data.xpos[self.hand]) @ data.xmat[self.hand].reshape(3, 3) for x in placed]
+        return [self._from_world(data, x) for x in placed]
+
+    def _from_world(self, data: mujoco.MjData, points: np.ndarray) -> np.ndarray:
+        return (points - data.xpos[self.hand]) @ data.xmat[self.hand].reshape(3, 3)
 
 
 def fit_fingertips(spec: mujoco.MjSpec, survey: Survey) -> None:
@@ -140,6 +145,12 @@ def _solid_geoms(model: mujoco.MjModel, finger: str) -> np.ndarray:
             f"The finger {finger!r} has no shape that collides. Name the body that has."
         )
     return geoms
+
+
+def _common_parent(model: mujoco.MjModel, first: int, second: int) -> int:
+    while first != second:  # a parent's id is below its children's
+        first, second = min(first, second), int(model.body_parentid[max(first, second)])
+    return first
 
 
 def _nearest_axis(vector: np.ndarray) -> np.ndarray:

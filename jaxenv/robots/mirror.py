@@ -23,7 +23,8 @@ class RobotMirrors(NamedTuple):
 @functools.lru_cache(maxsize=16)
 def mirrors_of(robot: Robot) -> RobotMirrors:
     """From the robot at home, reflected in its base's x-z plane. Refuses one that is lopsided."""
-    model = build_scene(robot, timestep=0.01).compile()
+    timestep = robot.source.spec.option.timestep if robot.source else 0.01
+    model = build_scene(robot, timestep).compile()
     data = mujoco.MjData(model)
     for name, angle in robot.pose(robot.home).items():
         data.joint(name).qpos = angle

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxenv._util.checks import check_names, shown
 from jaxenv._util.files import PathLike
+from jaxenv.physics import build
 from jaxenv.robots import servos, simplifications, source
 from jaxenv.robots.description import Inertia, Joint, Link, Robot, Vector
 from jaxenv.robots.legs import Leg, completed, sole_of, with_bipeds_roles
@@ -90,10 +91,7 @@ def from_mjcf(
         joints = [dataclasses.replace(x, swing=float(first_side * x.swing)) for x in joints]
     joints = _with_given_roles(joints, chosen, mobility or {})
 
-    # Below the base, what touches the ground is a leg's. All else does so only after a fall.
-    in_leg = [model.joint(x).bodyid[0] for x in in_legs]
-    trunk = source.meets_floor(model) & ~np.isin(model.body_weldid[model.geom_bodyid], in_leg)
-    fall_shapes = tuple(_named(spec, geom) for geom in np.flatnonzero(trunk))
+    fall_shapes = tuple(_named(spec, geom) for geom in _outside_legs(model, chosen, in_legs))
     foot_shapes = tuple(tuple(_named(spec, geom) for geom in foot) for foot in shapes)
     count = max(map(len, soles))
     marks = {
@@ -114,6 +112,7 @@ def from_mjcf(
     if is_skeleton:
         return skeleton_of(robot, model, marks)
 
+    _check_upright(spec.compile(), pose, height, fall_shapes)
     for foot, own_names in zip(marks, feet, strict=True):
         for sole, (*place, radius) in zip(own_names, marks[foot], strict=True):
             source.add_shape(spec.body(foot), name=sole, pos=place, size=(radius,), **_MARKER)
@@ -164,11 +163,13 @@ def _checked(spec: mujoco.MjSpec, legs: list[Leg]) -> list[Leg]:
         names = {geom.name for geom in body.geoms}
         for pair in (x for x in spec.pairs if {x.geomname1, x.geomname2} & names):
             spec.delete(pair)
+        own = next((geom for geom in body.geoms if geom.contype or geom.conaffinity), None)
+        contacts = {x: getattr(own, x) for x in build.CONTACT_FIELDS} if own else {}
         for geom in body.geoms:
             geom.contype = geom.conaffinity = 0
         bits = {"contype": source.ROBOT_BIT | source.GROUND_BIT, "conaffinity": 0}
         for *place, radius in leg.soles:
-            source.add_shape(body, pos=place, size=(radius,), group=3, **bits)
+            source.add_shape(body, pos=place, size=(radius,), group=3, **contacts | bits)
     return legs
 
 
@@ -188,6 +189,28 @@ def _extent(
     centres, halves = np.split(model.geom_aabb[geoms], 2, axis=1)
     tops = data.geom_xpos[geoms, 2] + np.sum(upward * centres + np.abs(upward) * halves, axis=1)
     return float(height), float(tops.max(initial=0))
+
+
+def _outside_legs(model: mujoco.MjModel, legs: list[Leg], in_legs: set[str]) -> np.ndarray:
+    """The geoms that touch the ground only after a fall."""
+    is_leg = np.isin(model.body_weldid, [model.joint(x).bodyid[0] for x in in_legs])
+    is_foot = np.isin(range(model.nbody), [model.body(leg.foot).id for leg in legs])
+    for body, parent in enumerate(model.body_parentid):  # toes too
+        is_foot[body] |= is_foot[parent]
+    return np.flatnonzero(source.meets_floor(model) & ~(is_leg | is_foot)[model.geom_bodyid])
+
+
+def _check_upright(
+    model: mujoco.MjModel, home: np.ndarray, height: float, fall_shapes: Sequence[str]
+) -> None:
+    data = source.posed(model, np.r_[0, 0, height, home[3:]])
+    mujoco.mj_collision(model, data)
+    for pair in ([model.geom(x).name for x in geoms] for geoms in data.contact.geom):
+        for shape in set(pair) & set(fall_shapes) if "floor" in pair else ():
+            raise ValueError(
+                f"At home the shape {shape!r} touches the ground, which counts as a fall. Check "
+                "home, or name its body among the legs."
+            )
 
 
 def _legs_firmness(

@@ -1,5 +1,6 @@
 """An arm with a gripper from a model file."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from jaxenv._util.checks import check_names
 from jaxenv._util.files import PathLike
 from jaxenv.physics import build
 from jaxenv.robots import servos, simplifications, source
-from jaxenv.robots.arm import Arm
+from jaxenv.robots.arm import PANDAS_REACH, Arm
 from jaxenv.robots.description import Inertia, Joint, Link
 from jaxenv.robots.grippers import Survey, fit_fingertips
 from jaxenv.robots.source import ByJoint, Source, floats
@@ -20,10 +21,10 @@ from jaxenv.robots.source import ByJoint, Source, floats
 SIMPLIFICATIONS = ("fingertips_only", *simplifications.FOR_ANY)
 
 _FIRMNESS = 10.0  # 1/rad; a torque motor's stiffness over its limit
-_PANDAS_REACH = 0.95  # m; the tasks' distances are for it
 # Where the Panda's tool waits, and which way it and its fingers' line then point.
 _DOWN = (0.46, 0, 0.26), (0, 0, -1), None
 _LEVEL = (0.39, 0, 0.6), (1, 0, 0), (0, 0, 1)
+_SUNK = 0.02  # m; how far a base may lie below its table's top
 _TRIES, _ITERATIONS = 24, 150
 
 
@@ -67,7 +68,7 @@ def arm_from_mjcf(
     pose = np.clip(pose, *_bounds(model)) if home is None else pose
     turn = np.zeros(4)
     mujoco.mju_mulQuat(turn, [np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)], model.body_quat[base.id])
-    source.place(base, model.body_pos[base.id], turn)
+    source.place(base, model.body_pos[base.id] - (0, 0, _table_height(model, base.id)), turn)
     source.isolate(spec, base)
     servos.add_missing_motors(spec)
     servos.sort_actuators(spec)
@@ -77,7 +78,7 @@ def arm_from_mjcf(
     gains = servos.given_gains(servo, driven)
     joints = servos.make_servos(spec, pose, gains, [_FIRMNESS] * len(driven), ratio=1.0)
     survey = Survey(spec.compile(), pose, hinges, fingers)
-    size = _reach(survey.model, hinges, survey.hand, survey.tip) / _PANDAS_REACH
+    size = _reach(survey.model, hinges, survey.hand, survey.tip) / PANDAS_REACH
     gripper, tool, opened = survey.measure(size)
     source.add_frame(spec, spec.bodies[survey.hand], alias="tool", **tool)
     if "fingertips_only" in names or "primitives" in names:
@@ -86,7 +87,13 @@ def arm_from_mjcf(
     own = source.solid_geoms(model) & np.isin(
         model.geom_bodyid, [model.body(x).id for x in fingers]
     )
-    down = _solve(model, opened, hinges, size, *_DOWN) if home is None else opened
+    down = _solve(model, opened, hinges, size, *_DOWN)
+    if (above := source.posed(model, down).site(source.FRAME).xpos[2]) > 1.5 * size * _DOWN[0][2]:
+        raise ValueError(
+            f"The tool stays {above:.2f} m above the floor where the tasks work. Put the base at "
+            "z = 0 or on a table, and check yaw=."
+        )
+    down = down if home is None else opened
     only = np.flatnonzero(own).tolist() if "fingertips_only" in names else None
     level = _solve(model, down, hinges, size, *_LEVEL)
     simplifications.apply(spec, names, down, only)
@@ -117,6 +124,16 @@ def arm_from_mjcf(
         gripper=gripper,
         source=kept,
     )
+
+
+def _table_height(model: mujoco.MjModel, base: int) -> float:
+    """Of the scenery below the base, which the task's floor replaces; 0 if there is none."""
+    model = copy.copy(model)
+    model.geom_group[:] = model.body_rootid[model.geom_bodyid] == base
+    above, scenery = model.body_pos[base] + (0, 0, _SUNK), np.eye(6, dtype="B")[0]
+    data, down = source.posed(model, model.qpos0), np.array([0.0, 0, -1])
+    drop = mujoco.mj_ray(model, data, above, down, scenery, True, -1, None)
+    return round(above[2] - drop, 9) if drop >= 0 else 0.0
 
 
 def _hinges(spec: mujoco.MjSpec, fingers: Sequence[str]) -> list[int]:

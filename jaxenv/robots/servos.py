@@ -61,13 +61,19 @@ def given_gains(servo: Mapping[str, ByJoint] | None, joints: Collection[str]) ->
 
 def torque_limit(model: mujoco.MjModel, actuator: Any, gains: Gains) -> float | None:
     """On the joint, in N m or N: the one that is given, or else the least of the file's."""
-    joint, gear = actuator.trnid[0], abs(actuator.gear[0])
-    limits = [gear * np.abs(actuator.forcerange).max()] if actuator.forcelimited else []
+    return max(np.abs(ends)) if (ends := _torque_range(model, actuator, gains)) else None
+
+
+def _torque_range(model: mujoco.MjModel, actuator: Any, gains: Gains) -> tuple[float, ...]:
+    joint, gear = actuator.trnid[0], actuator.gear[0]
+    if given := gains["torque_limit"].get(model.joint(joint).name):
+        return -given, given
+    ranges = [gear * actuator.forcerange] if actuator.forcelimited else []
     if model.jnt_actfrclimited[joint]:
-        limits.append(np.abs(model.jnt_actfrcrange[joint]).max())
+        ranges.append(model.jnt_actfrcrange[joint])
     if actuator.ctrllimited and not _is_servo(actuator):
-        limits.append(gear * np.abs(actuator.gainprm[0] * actuator.ctrlrange).max())
-    return gains["torque_limit"].get(model.joint(joint).name, min(limits, default=None))
+        ranges.append(gear * actuator.gainprm[0] * actuator.ctrlrange)
+    return floats([max(map(min, ranges)), min(map(max, ranges))]) if ranges else ()
 
 
 def make_servos(
@@ -104,7 +110,8 @@ def make_servos(
         if is_servo:
             _take_angles(edited, actuator)
         if limit and (not is_servo or "torque_limit" in own):
-            edited.forcelimited, edited.forcerange = True, np.array([-limit, limit]) / abs(gear)
+            edited.forcelimited = True
+            edited.forcerange = np.sort(_torque_range(model, actuator, gains) / gear)
         if "torque_limit" in own:
             spec.joint(joint.name).actfrclimited = False
         if not is_servo:

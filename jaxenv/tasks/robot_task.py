@@ -48,9 +48,7 @@ class RobotTask(Task):
         return task
 
     def __post_init__(self) -> None:
-        given = vars(self).pop("_given")
-        for owner in type(self).__mro__:  # a default in a user's subclass counts as given
-            given |= set() if owner.__module__.startswith("jaxenv.") else set(vars(owner))
+        given = vars(self).pop("_given") | self._from_classes(own=False).keys()
         fitted = self._fitted_to(getattr(self, "robot", None))
         weights = fitted.pop("weights", {})
         vars(self).update({name: x for name, x in fitted.items() if name not in given})
@@ -58,19 +56,32 @@ class RobotTask(Task):
             vars(self)["weights"] = {**weights, **own} if "weights" in given else {**own, **weights}
         super().__post_init__()
         check_within(self, 0, np.inf, "timestep")
+        if "substeps" in fitted.keys() - given:
+            vars(self)["substeps"] = _substeps(
+                fitted["timestep"] * fitted["substeps"], self.timestep
+            )
         for name, width in self.noise.items():
             check_range(f"The noise of {name!r}", (0, width))
         check_ranges(self, "action_delay")
         check_randomization(self.randomization)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed. A robot from a file brings the options that suit it."""
-        if "robot" in changes and changes["robot"] != getattr(self, "robot", None):
-            fitted = self._fitted_to(changes["robot"])
-            if "weights" in fitted and isinstance(changes.get("weights"), Mapping):
-                changes["weights"] = {**fitted["weights"], **changes["weights"]}
-            changes = fitted | changes
-        return super().replace(**changes)
+        """A copy with some fields changed. A robot from a file brings the options that suit it.
+
+        They replace the defaults and what suited the former robot, but no other values.
+        """
+        former = getattr(self, "robot", None)
+        robot, refitted = changes.get("robot", former), {}
+        if robot != former and (fitted := self._fitted_to(robot)):
+            refitted = self._refitted(self.options_for(former), fitted)
+            if isinstance(weights := changes.get("weights", {}), Mapping):
+                changes["weights"] = refitted["weights"] | dict(weights)
+        changed = super().replace(**refitted | changes)
+        if getattr(robot, "source", None) and "timestep" in changes and "substeps" not in changes:
+            return changed.replace(
+                substeps=_substeps(self.timestep * self.substeps, changed.timestep)
+            )
+        return changed
 
     def options_for(self, robot: Any) -> dict[str, Any]:
         """The defaults that suit a robot from a file, in place of the class's."""
@@ -78,6 +89,22 @@ class RobotTask(Task):
 
     def _fitted_to(self, robot: Any) -> dict[str, Any]:
         return self.options_for(robot) if getattr(robot, "source", None) else {}
+
+    def _refitted(self, former: dict[str, Any], fitted: dict[str, Any]) -> dict[str, Any]:
+        layers = vars(self), self._from_classes(own=True), self._from_classes(own=False)
+        options = _unchosen(*layers, former, fitted)
+        return options | {
+            "weights": _unchosen(*(x.get("weights", {}) for x in (*layers, former, fitted)))
+        }
+
+    def _from_classes(self, own: bool) -> dict[str, Any]:
+        """The defaults that jaxenv's own classes set, or those of a user's subclass."""
+        found: dict[str, Any] = {}
+        for owner in reversed(type(self).__mro__):
+            if owner.__module__.startswith("jaxenv.") == own:
+                weights = {**found.get("weights", {}), **vars(owner).get("weights", {})}
+                found |= {**vars(owner), **({"weights": weights} if weights else {})}
+        return found
 
     def randomize(self, key: jax.Array, persistent: Any) -> Values:
         drawn = randomize(self.model, key, self.randomization)
@@ -124,6 +151,21 @@ class RobotTask(Task):
     def shortest_in_playback(self, delay: Delay, steps: tuple[int, int]) -> Delay:
         """`delay`, which in playback takes the low end of its range of `steps`."""
         return delay.replace(steps=jnp.int32(steps[0])) if self.playback else delay
+
+
+def _unchosen(values: Any, usual: Any, chosen: Any, former: Any, fitted: Any) -> dict[str, Any]:
+    """What is `fitted` or `usual`, in place of the `values` that are `usual` or `former`."""
+
+    def is_unchosen(name: str) -> bool:
+        others = (jax.tree.leaves(x[name]) for x in (usual, former) if name in x)
+        return name not in values or jax.tree.leaves(values[name]) in others
+
+    names = filter(is_unchosen, {*former, *fitted} - {*chosen, "weights"})
+    return {name: fitted[name] if name in fitted else usual[name] for name in names}
+
+
+def _substeps(period: float, timestep: float) -> int:
+    return max(1, round(period / timestep))
 
 
 def joined(parts: Mapping[str, jax.Array]) -> jax.Array:

@@ -6,13 +6,13 @@ from jaxenv.core.task import Task
 from jaxenv.robots import ANYMAL_C, G1, GO1, GO2
 from jaxenv.tasks.locomotion.gaits import BIPED
 from jaxenv.tasks.locomotion.joystick import Joystick
-from jaxenv.tasks.locomotion.legged import RANDOMIZATION
+from jaxenv.tasks.locomotion.legged import DAMPING, RANDOMIZATION
 from jaxenv.tasks.locomotion.navigate import Navigate
 from jaxenv.tasks.locomotion.postures import GetUp, Handstand
 from jaxenv.tasks.locomotion.track import Track
 
 # The G1's joints have no damping but that of their servos, which "gains" covers.
-_DAMPED: dict[str, Any] = {"randomization": RANDOMIZATION | {"damping": {"*": (0.8, 1.2)}}}
+_DAMPED: dict[str, Any] = {"randomization": RANDOMIZATION | DAMPING}
 _WALKERS: dict[str, dict[str, Any]] = {
     "go1": _DAMPED | {"robot": GO1},
     "go2": _DAMPED | {"robot": GO2},

@@ -65,9 +65,7 @@ def options_for(robot: Robot) -> dict[str, Any]:
     """A taller robot steps slower and higher, as the ANYmal does beside the Go2."""
     like, options = (G1, BIPED) if is_biped(robot) else (GO2, QUADRUPED)
     size = robot.height / like.height
-    weights = WEIGHTS | options.get("weights", {})
     return options | {
         "gait_frequency": round(options["gait_frequency"] * size**-0.35, 2),
         "swing_height": round(options["swing_height"] * size**0.6, 3),
-        "weights": {name: x for name, x in weights.items() if name != "upper_body"},
     }

@@ -30,6 +30,7 @@ RANDOMIZATION = {
     "gains": {"*": (0.9, 1.1)},
     "armature": {"*": (0.9, 1.2)},
 }
+DAMPING = {"damping": {"*": (0.8, 1.2)}}
 _DEFAULT_RANDOMIZATION: Randomization = FrozenDict(RANDOMIZATION)
 _NOISE: Mapping[str, float] = FrozenDict(
     {"angular_velocity": 0.2, "up": 0.05, "joint_offsets": 0.02, "joint_velocities": 0.5}
@@ -77,7 +78,8 @@ class Legged(RobotTask):
         if not isinstance(robot, Robot):
             raise TypeError(f"This task needs a legged robot, as from_mjcf gives, not {robot!r}.")
         timing = robot.source.timing(_PERIOD) if robot.source else {}
-        return timing | {"randomization": _randomization(robot)}
+        damping = DAMPING if any(joint.motor.damping for joint in robot.joints) else {}
+        return timing | {"randomization": {**_randomization(robot), **damping}}
 
     def disturb(self, before: View) -> Values | None:
         return None if self.playback else {"root": before.buffers.push.qvel}

@@ -93,6 +93,11 @@ class Track(Legged):
         check_within(self, 0, np.pi, "lost_tilt")
 
     @property
+    def trains_like(self) -> str:
+        """The task whose training preset it takes."""
+        return "g1-track" if self.robot.source else self.name
+
+    @property
     def clip(self) -> Frames:
         """The motion, at one frame for each control step."""
         return _frames(self.model, self.dt, self.links)

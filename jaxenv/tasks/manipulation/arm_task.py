@@ -68,9 +68,9 @@ class ArmTask(RobotTask):
         check_within(self, 0, 0.3, "start_spread", ends_included=True)
 
     def options_for(self, robot: Any) -> dict[str, Any]:
-        if not isinstance(robot, Arm) or not robot.source:
+        if not isinstance(robot, Arm):
             raise TypeError(f"This task needs an arm, as arm_from_mjcf gives, not {robot!r}.")
-        return robot.source.timing(_PERIOD)
+        return robot.source.timing(_PERIOD) if robot.source else {}
 
     @property
     def trains_like(self) -> str:

@@ -13,7 +13,7 @@ from jaxenv._util.config import check_within
 from jaxenv.core.draws import subkeys, uniforms
 from jaxenv.core.view import Start, View
 from jaxenv.physics import Reading, build
-from jaxenv.robots.arm import Arm
+from jaxenv.robots.arm import PANDAS_REACH, Arm
 from jaxenv.sim2real.randomization import Randomization
 from jaxenv.tasks.manipulation.arm_task import add_side_camera, scaled
 from jaxenv.tasks.manipulation.grasping import Grasping, grip_size
@@ -65,6 +65,12 @@ class Cabinet(Grasping):
         check_within(self, -np.inf, np.inf, "handle_position")
         if not self.handle_position[2] > (least := 0.2 * self.arm.size):
             raise ValueError(f"handle_position must be over {least:g} m high, for the hand's sake.")
+        away = np.linalg.norm(np.subtract(self.handle_position[:2], self.arm.origin))
+        if self.arm.source and away > (reach := PANDAS_REACH * self.arm.size):
+            raise ValueError(
+                f"The handle is {away:.2f} m from the arm, which reaches {reach:.2f} m. Give a "
+                "nearer handle_position, or start from Cabinet(robot=...), which fits it."
+            )
         check_within(self, 0, 0.15, "handle_spread", ends_included=True)
         check_within(self, 0, _TRAVEL * self.arm.size, "opening")
         check_within(self, 0, 1, "handle_bias", ends_included=True)
@@ -75,8 +81,8 @@ class Cabinet(Grasping):
         }
         names = "handle_position", "handle_spread", "opening"
         options |= scaled(robot, **{name: getattr(Cabinet, name) for name in names})
-        options["handle_position"] = np.add(options["handle_position"], (*robot.origin, 0))
-        return options
+        handle = np.add(options["handle_position"], (*robot.origin, 0))
+        return options | {"handle_position": handle.tolist()}
 
     def scene(self) -> mujoco.MjSpec:
         spec, (x, y, z) = super().scene(), self.handle_position
@@ -99,7 +105,8 @@ class Cabinet(Grasping):
         level = z / size
         add_side_camera(spec, self.arm, (0.05, -1.45, level + 0.5), (0.45, 0, 0.7 * level))
         build.tune_mjx(spec, contacts=16)
-        spec.option.tolerance = 1e-14  # or MuJoCo stops short where a grip works on dry friction
+        if not self.arm.source:  # or MuJoCo stops short where a grip works on dry friction
+            spec.option.tolerance = 1e-14
         return spec
 
     def readings(self) -> dict[str, Reading]:
