@@ -3,7 +3,8 @@
 python benchmarks/legged.py [RUN_OR_TASK ...] [--episodes 200] [--engine mjx]
 
 By default it scores every policy that ships. The first figures of a row are with noise, pushes and
-randomisation on, and on terrain with every level as often as the others.
+randomisation on, on terrain with every level as often as the others, and with at most one command
+in ten at zero, however often the task has it stand.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from common import effort, machine
 
 import jaxenv
 from jaxenv._util.quaternions import yaw_of
+from jaxenv.rollouts.policy import call, initial_memory
 from jaxenv.tasks import Joystick, Track
 from jaxenv.tasks.locomotion.catalogue import LEGGED
 
@@ -27,29 +29,45 @@ STAIRS_TOP = 8 * 0.08
 def base_path(env: jaxenv.Env, policy: Any, episodes: int) -> tuple[np.ndarray, np.ndarray]:
     """The base's poses (steps, episodes, 7), and whether each episode terminated."""
 
-    def step(state: jaxenv.State, _: None) -> tuple[jaxenv.State, jax.Array]:
-        return jax.vmap(env.step)(state, policy(state.obs)), state.physics.qpos[:, :7]
+    def step(carry: Any, _: None) -> tuple[Any, jax.Array]:
+        state, memory = carry
+        action, memory, _ = call(policy, state.obs, KEY, memory)
+        return (env.step(state, action), memory), state.physics.qpos[:7]
 
-    @jax.jit
-    def run(keys: jax.Array) -> Any:
-        return jax.lax.scan(step, jax.vmap(env.reset)(keys), length=env.episode_length)
+    def run(key: jax.Array) -> Any:
+        first = env.reset(key), initial_memory(policy)
+        (last, _), path = jax.lax.scan(step, first, length=env.episode_length)
+        return path, last.terminated
 
-    last, path = run(jax.random.split(KEY, episodes))
-    return np.asarray(path), np.asarray(last.terminated)
+    path, has_ended = jax.jit(jax.vmap(run, out_axes=(1, 0)))(jax.random.split(KEY, episodes))
+    return np.asarray(path), np.asarray(has_ended)
 
 
-def in_playback(run: jaxenv.Run) -> dict[str, float]:
+def in_playback(run: jaxenv.Run) -> str:
     """The worst of 32 episodes each: the drift at zero command, and the turn at 1 m/s ahead."""
+    level = {"terrain_level": 0} if run.env.task.terrain_heights else {}
     (still, fell), (ahead, tripped) = (
-        base_path(run.env.replace(command=(speed, 0, 0), playback=True), run.policy, 32)
+        base_path(run.env.replace(command=(speed, 0, 0), playback=True, **level), run.policy, 32)
         for speed in (0, 1)
     )
+    drift = np.linalg.norm(still[..., :2] - still[0, :, :2], axis=-1).max()
     yaw = np.unwrap(jax.vmap(jax.vmap(yaw_of))(ahead[..., 3:]), axis=0)
-    return {
-        "falls": float(np.mean([fell, tripped])),
-        "drift": float(np.linalg.norm(still[..., :2] - still[0, :, :2], axis=-1).max()),
-        "turn": float(np.degrees(np.abs(yaw - yaw[0]).max())),
-    }
+    return (
+        f"in playback, {fell.sum()} of 32 fall when standing and {tripped.sum()} when walking, it "
+        f"drifts up to {drift:.2f} m and turns up to {np.degrees(np.abs(yaw - yaw[0]).max()):.0f}°"
+    )
+
+
+def to_score(env: jaxenv.Env) -> jaxenv.Env:
+    """With today's limits and shares, whatever the run was trained on."""
+    if isinstance(task := env.task, Joystick):
+        return env.replace(
+            stand_probability=min(task.stand_probability, Joystick.stand_probability)
+        )
+    if isinstance(task, Track):
+        limits = {name: x for name, x in vars(Track).items() if name.startswith("lost_")}
+        return env.replace(episode_length=max(task.episode_length, len(task.clip.qpos)), **limits)
+    return env
 
 
 def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
@@ -58,11 +76,8 @@ def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
         f"no fall in {1 - scores.termination_rate:.1%}; velocity error "
         f"{errors['velocity_error']:.2f} m/s, {errors['yaw_rate_error']:.2f} rad/s"
     )
-    if env.task.terrain == "flat":
-        result += (
-            "; in playback, {falls:.0%} fall, it drifts up to {drift:.2f} m and turns up to "
-            "{turn:.0f} degrees".format(**in_playback(run))
-        )
+    if env.task.terrain in ("flat", "rough"):
+        result += f"; {in_playback(run)}"
     if env.task.terrain == "stairs":
         level = env.task.terrain_heights.index(0.08)
         climb = env.replace(command=(0.6, 0, 0), terrain_level=level)
@@ -81,7 +96,8 @@ def succeed(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
 
 
 def track(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
-    whole = jaxenv.evaluate(run.env.replace(start_time=0.0), run.policy, KEY, episodes=episodes)
+    env = to_score(run.env).replace(start_time=0.0)
+    whole = jaxenv.evaluate(env, run.policy, KEY, episodes=episodes)
     return (
         f"to the clip's end in {scores.success_rate:.1%}, and from its start in "
         f"{whole.success_rate:.1%}, with links {100 * whole.metrics['link_error']:.1f} cm, joints "
@@ -103,7 +119,7 @@ def main() -> None:
     for source in options.runs:
         load = jaxenv.load_pretrained if source in jaxenv.list_tasks() else jaxenv.load_run
         run = load(source, engine=options.engine)
-        scores = jaxenv.evaluate(run.env, run.policy, KEY, episodes=options.episodes)
+        scores = jaxenv.evaluate(to_score(run.env), run.policy, KEY, episodes=options.episodes)
         result = REPORTS.get(type(run.env.task), succeed)(run, scores, options.episodes)
         cells = f"`{run.config['task']}` | {effort(run)} | {scores.mean_return:,.0f} | {result}"
         print(f"| {cells} |", flush=True)

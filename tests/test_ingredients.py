@@ -13,6 +13,7 @@ from jaxenv.algorithms.exploration import repeated_noise
 from jaxenv.algorithms.normalizer import RunningMeanStd
 from jaxenv.algorithms.soap import scale_by_soap
 from jaxenv.training import update
+from jaxenv.training.other_runs import open_start
 
 pytestmark = pytest.mark.usefixtures("quick_compiles", "no_curves")
 
@@ -77,8 +78,10 @@ def updates(env, algorithm, *steps):
 
 
 @pytest.mark.parametrize("target", [0.0005, *slow(0.005)])
-def test_the_rate_brings_the_kl_divergence_to_its_target(env, target):
-    losses = updates(env, small("ppo", target_kl=target, learning_rate=0.03), *[0] * 80)[1]
+@pytest.mark.parametrize("steps", [{}, *slow({"epochs": 1, "minibatches": 1})])
+def test_the_rate_brings_the_kl_divergence_to_its_target(env, target, steps):
+    ppo = small("ppo", target_kl=target, learning_rate=0.03, **steps)
+    losses = updates(env, ppo, *[0] * 80)[1]
     assert np.median([x["kl"] for x in losses[30:]]) == pytest.approx(target, rel=0.5)
 
 
@@ -101,6 +104,16 @@ def test_sac_learns_nothing_until_it_has_warmed_up_and_then_delays_its_actor(env
     assert [optimizers[x][1].count for x in ("critic", "policy")] == [16, 4]
     with pytest.raises(ValueError, match=r"actor_delay \(3\) must divide gradient_steps"):
         jaxenv.train(env, sac.replace(actor_delay=3))
+    with pytest.raises(ValueError, match="warmup_steps must be under the run's 1,024"):
+        jaxenv.train(env, sac, total_steps=1024)
+
+
+def test_an_agent_from_another_run_goes_on_with_the_tasks_own_rewards():
+    start, env = open_start("go2-joystick"), jaxenv.make("humanoid-walk", engine="mujoco")
+    powers = [
+        x.resolve(env)[0].reward_power for x in (jaxenv.PPO(), start.fitted(jaxenv.PPO(), env))
+    ]
+    assert powers == [0.1, 1]
 
 
 @pytest.mark.slow

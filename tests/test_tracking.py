@@ -10,6 +10,7 @@ from toys import KEY, assert_same
 
 import jaxenv
 from jaxenv.core.lifecycle import view
+from jaxenv.robots import G1
 from jaxenv.storage.definitions import earlier_options
 from jaxenv.tasks.locomotion.failures import Failures
 
@@ -99,6 +100,23 @@ def test_staying_behind_the_clip_or_on_both_feet_in_its_steps_is_a_failure(env):
     assert [is_lost(env, x) for x in (near, behind, standing)] == [False, True, True]
     earlier = env.replace(**earlier_options(vars(env.task)))
     assert [is_lost(earlier, x) for x in (behind, standing)] == [False, False]
+
+
+def test_a_users_own_track_fails_a_robot_that_leaves_out_a_jump_or_a_turn(env):
+    still = np.array(env.task.clip.qpos[0])
+    clip = np.tile(still, (30, 1))
+    clip[:10, 2] += 0.2
+    clip[20:, 3:7] = np.cos(0.5), 0, 0, np.sin(0.5)
+    np.savetxt("hop.csv", clip[:, [0, 1, 2, 4, 5, 6, 3, *range(7, 36)]], delimiter=",")
+    task = jaxenv.tasks.Track(robot=G1, links=("pelvis",), motion="hop.csv", motion_fps=50)
+    own = jaxenv.make(task, engine="mujoco")
+
+    def is_lost(frame, qpos):
+        state = own.set_state(at(own, frame), qpos=qpos)
+        return bool(own.task.terminated(view(own._layers.engine, state)))
+
+    assert [is_lost(frame, still) for frame in (5, 15, 25)] == [True, False, True]
+    assert not any(is_lost(frame, clip[frame]) for frame in (5, 25))
 
 
 def test_starts_cover_the_clip_and_come_more_often_where_it_fails():

@@ -157,7 +157,8 @@ class PPO(OnPolicy):
             steps.done,
             shuffle_key,
         )
-        if "kl" not in losses:  # of a subclass's own `policy_loss`
+        # A subclass's own `policy_loss` may have none, and before the first step it is zero.
+        if "kl" not in losses or self.epochs * self.minibatches == 1:
             mean = agent.policy.mean.unroll(steps.obs, start.memory, steps.done)[0]
             losses["kl"] = clipped_loss(agent.policy, mean, self, batch)[1]["kl"]
         opt_state["rate"] = self._adapted(opt_state["rate"], losses["kl"], step)
@@ -182,7 +183,7 @@ class PPO(OnPolicy):
 
     def _adapted(self: Any, rate: jax.Array, kl: jax.Array, step: jax.Array) -> jax.Array:
         """The factor on the actor's learning rate, after an update with those divergences."""
-        room = self.target_kl * self.decay(step) / (collectives.mean(kl.mean()) + 1e-12)
+        room = self.target_kl * self.decay(step) / jnp.maximum(collectives.mean(kl.mean()), 1e-12)
         adapted = jnp.clip(rate * jnp.clip(room, 0.5, 2) ** 0.25, *_RATE_RANGE)
         return jnp.where(self.target_kl > 0, adapted, 1)
 

@@ -82,7 +82,7 @@ class SAC(Algorithm):
         critics: how many independent critics there are. The least of their values counts.
         actor_delay: the critic's gradient steps for each of the actor's.
         warmup_steps: env steps before the first gradient step that is kept.
-        noise_repeat: the most steps for which one draw of the actions' noise is kept.
+        noise_repeat: the most steps for which a draw of the actions' noise is kept, up to `unroll`.
         normalize_actor: whether the actor normalises each layer, as the critic does.
         n_step_entropy: whether a target counts the entropy of all its steps, or only of the last.
         critic: a Flax module, as `actor`. The action joins its features, and `hidden` follows.
@@ -146,6 +146,10 @@ class SAC(Algorithm):
         steps = self.gradient_steps or settings["gradient_steps"]
         settings["actor_delay"] = math.gcd(settings["actor_delay"], steps)
         total = given.get("total_steps", settings["total_steps"])
+        if given.get("warmup_steps", 0) >= total:
+            raise ValueError(
+                f"warmup_steps must be under the run's {total:,} steps, to learn at all."
+            )
         return settings | {"warmup_steps": min(settings["warmup_steps"], total // 20)}
 
     def check(self: Any, env: Env) -> None:

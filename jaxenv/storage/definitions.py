@@ -10,6 +10,7 @@ _EARLIER: dict[str, dict[str, Any]] = {
     "gait_frequency swing_share fall_tilt": {"arm_swing": None, "recovery_speed": None},
     "motion_fps lost_height lost_tilt": {
         "odometry": False,
+        "lost_heading": None,
         "lost_distance": None,
         "lost_lift": None,
     },

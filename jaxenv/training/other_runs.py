@@ -50,6 +50,8 @@ class StartingAgent:
                     f"The agent from start_from has the {name} {value['code']}. Give this run's "
                     "algorithm that one too."
                 )
+        if getattr(algorithm, "reward_power", 1) is None:  # the agent is past its tiny rewards
+            changes["reward_power"] = 1.0
         fitted = algorithm.replace(**changes)
         # With another of these, weights of the same shapes would compute something else.
         has_critic = hasattr(fitted, "critic") and "critic" in self.settings

@@ -28,13 +28,7 @@ _G1_LINKS = tuple(f"{side}_{part}_link" for side in ("left", "right") for part i
 
 LEGGED: dict[str, Task] = {
     "anymal-navigate": Navigate(**_WALKERS["anymal"]),
-    "g1-track": Track(
-        robot=G1,
-        links=("pelvis", "torso_link", *_G1_LINKS),
-        odometry=True,
-        lost_distance=0.3,
-        lost_lift=0.5,
-    ),
+    "g1-track": Track(robot=G1, links=("pelvis", "torso_link", *_G1_LINKS)),
     "go1-stairs": Joystick(
         **_WALKERS["go1"],
         terrain="stairs",

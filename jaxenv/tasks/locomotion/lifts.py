@@ -11,11 +11,15 @@ import numpy as np
 from jaxenv.robots.description import Robot
 
 _LEAST_STEP = 0.03  # m; a lower lift may be an error of retargeting
+_LEAST_JUMP = 0.1  # m; likewise, for a clip that floats
 _LEEWAY = 0.06  # s by which a step may be early or late
 
 
 class Lifts(NamedTuple):
-    """Each is (feet,), in m. `lasting` is the clip's least within the leeway."""
+    """Each is (feet + 1,), in m, with the lowest foot's own height last.
+
+    `lasting` is the clip's least within the leeway.
+    """
 
     robot: jax.Array
     clip: jax.Array
@@ -33,16 +37,18 @@ class Lifts(NamedTuple):
 
     @property
     def error(self) -> jax.Array:
-        return self.clip - self.robot
+        return (self.clip - self.robot)[:-1]
 
     def fall_short(self, share: Any) -> jax.Array:
-        return jnp.any((self.lasting > _LEAST_STEP) & (self.robot < share * self.lasting))
+        least = np.append(np.full(len(self.robot) - 1, _LEAST_STEP), _LEAST_JUMP)
+        return jnp.any((self.lasting > least) & (self.robot < share * self.lasting))
 
 
 def _lifts(robot: Robot, soles: Any) -> Any:
     """By each foot's lowest point, so that a dragged toe is no step."""
     heights = soles[:, 2].reshape(len(robot.feet), -1).min(axis=1)
-    return heights - heights.min()
+    xp = np if isinstance(soles, np.ndarray) else jnp
+    return xp.append(heights - heights.min(), heights.min())
 
 
 @functools.lru_cache(maxsize=16)

@@ -63,9 +63,10 @@ class Track(Legged):
             starts at 0 unless this is set.
         lost_height: the error in any link's height that ends the episode, in m.
         lost_tilt: the error in the base's tilt that ends it, in rad.
+        lost_heading: the error in the base's heading that ends it, in rad.
         lost_distance: the error in the base's position that ends it, in m.
-        lost_lift: it ends when the clip lifts a foot, and the robot's is under this share as high.
-            With it, a reward term compares the feet's lifts.
+        lost_lift: it ends when the clip lifts a foot or jumps, and the robot rises by under this
+            share as much. With it, a reward term compares the feet's lifts.
         odometry: whether the policy sees the base's velocity, and where the clip's base is.
     """
 
@@ -77,9 +78,10 @@ class Track(Legged):
     start_time: float | None = None
     lost_height: float = 0.25
     lost_tilt: float = 0.8
-    lost_distance: float | None = None
-    lost_lift: float | None = None
-    odometry: bool = False
+    lost_heading: float | None = 0.8
+    lost_distance: float | None = 0.3
+    lost_lift: float | None = 0.5
+    odometry: bool = True
 
     class Buffers(Legged.Buffers):
         frame: jax.Array  # () the clip's frame that the robot should now be in
@@ -90,7 +92,7 @@ class Track(Legged):
         super().__post_init__()
         check_within(self, 0, np.inf, "lost_height", "lost_distance")
         check_within(self, 0, 1, "lost_lift")
-        check_within(self, 0, np.pi, "lost_tilt")
+        check_within(self, 0, np.pi, "lost_tilt", "lost_heading")
 
     @property
     def trains_like(self) -> str:
@@ -252,11 +254,8 @@ class Track(Legged):
             now["link_position"],
             now["link_quat"],
         )
-        base, shift = (
-            target.link_position[0],
-            quaternions.multiply(quats[0], quaternions.conjugate(target.link_quat[0])),
-        )
-        turn, level = quaternions.quat_from_yaw(quaternions.yaw_of(shift)), np.array([1, 1, 0])
+        base, level = target.link_position[0], np.array([1, 1, 0])
+        turn = quaternions.quat_from_yaw(_heading_error(target, now))
         moved = quaternions.rotate(target.link_position - level * base, turn) + level * positions[0]
         feet = {} if self.lost_lift is None else {"foot_lifts": self._lifts(now).error}
         return feet | {
@@ -275,6 +274,8 @@ class Track(Legged):
         heights = jnp.abs(target.link_position[:, 2] - now["link_position"][:, 2])
         is_lost = heights.max() > self.lost_height
         is_lost |= jnp.sum(up * now["up"]) < jnp.cos(self.lost_tilt)
+        if self.lost_heading is not None:
+            is_lost |= jnp.abs(_heading_error(target, now)) > self.lost_heading
         if self.lost_distance is not None:
             is_lost |= squared(target.qpos[:3] - now["link_position"][0]) > self.lost_distance**2
         if self.lost_lift is not None:
@@ -283,6 +284,11 @@ class Track(Legged):
 
     def _lifts(self, now: View) -> Lifts:
         return Lifts.of(self.model, self.robot, self.dt, now.buffers.frame, now["foot_position"])
+
+
+def _heading_error(target: Frames, now: View) -> jax.Array:
+    back = quaternions.conjugate(target.link_quat[0])
+    return quaternions.yaw_of(quaternions.multiply(now["link_quat"][0], back))
 
 
 @functools.lru_cache(maxsize=16)
