@@ -34,8 +34,9 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "*-joystick-rough": {"total_steps": 8_000_000},
         "anymal-navigate": _LEGGED | {"total_steps": 4_000_000},
         "go1-joystick*": {"discount": 0.98, "entropy_bonus": 0.011},
-        "go1-joystick": {"total_steps": 5_000_000},
-        "go1-stairs": _LEGGED | {"total_steps": 8_000_000},
+        "go1-joystick": {"total_steps": 12_000_000, "hidden": (128, 64), "entropy_bonus": 0.006},
+        "go1-stairs": _LEGGED
+        | {"total_steps": 14_000_000, "discount": 0.975, "entropy_bonus": 0.008},
         "go2-getup": _LEGGED | {"total_steps": 6_000_000, "discount": 0.98, "initial_std": 0.4},
         "go2-handstand": _LEGGED | {"total_steps": 8_000_000, "discount": 0.98, "initial_std": 0.2},
         "go2-joystick-mixed": {"total_steps": 12_000_000},
