@@ -1,11 +1,13 @@
 """What memory, a teacher and symmetry are worth. Each line is one seed's last agent.
 
-python benchmarks/students.py memory|distill|symmetry [--seeds 0 1 2]
+python benchmarks/students.py memory|distill|cameras|symmetry [--seeds 0 1 2]
 """
 
 import argparse
+import runpy
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +17,7 @@ from common import machine
 import jaxenv
 
 EPISODES = 256
+EXAMPLES = Path(__file__).parent.parent / "docs" / "examples"
 
 
 class HiddenVelocities(jaxenv.tasks.Cartpole):
@@ -39,7 +42,8 @@ def trained(label: str, env: jaxenv.Env, algorithm: Any, seed: int, **options: A
     scores = jaxenv.evaluate(env, run.policy, jax.random.key(1000), episodes=EPISODES)
     print(
         f"{label:<24} seed {seed}  {run.step:>10,} steps  {seconds:4.0f} s  "
-        f"return {scores.mean_return:7.1f}  terminated {scores.termination_rate:4.0%}",
+        f"return {scores.mean_return:7.1f}  terminated {scores.termination_rate:4.0%}"
+        + (f"  success {scores.success_rate:4.0%}" if "success" in scores.metrics else ""),
         flush=True,
     )
     return run
@@ -59,6 +63,11 @@ def distill(seed: int) -> None:
     trained("student, history of 5", history, jaxenv.Distill(teacher=teacher), seed)
 
 
+def cameras(seed: int) -> None:
+    task = runpy.run_path(str(EXAMPLES / "lift_from_cameras.py"))
+    trained("student, two cameras", task["ENV"], task["STUDENT"], seed)
+
+
 def symmetry(seed: int) -> None:
     env = jaxenv.make("go2-joystick")
     for is_on in (False, True):
@@ -66,7 +75,7 @@ def symmetry(seed: int) -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (memory, distill, symmetry)}
+    studies = {study.__name__: study for study in (memory, distill, cameras, symmetry)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

@@ -1,10 +1,12 @@
 """Pixel observations from several cameras, with depth, segmentation and a randomised look."""
 
+import runpy
+
 import jax
 import mujoco
 import numpy as np
 import pytest
-from toys import KEY, Puck, assert_same
+from toys import EXAMPLES, KEY, Puck, assert_same
 
 import jaxenv
 from jaxenv.render.geoms import drawn_ids
@@ -74,6 +76,20 @@ def test_a_camera_looks_out_of_its_housing_which_is_drawn_once():
     view = SIZE | {"camera": ABOVE, "mode": "depth"}
     assert_same(*(jaxenv.draw(env, env.reset(KEY), **view) for env in (housed, bare)), atol=1e-5)
     assert len(drawn_ids(housed.mj_model)) == len(drawn_ids(bare.mj_model)) + 1
+
+
+@pytest.mark.slow
+def test_the_examples_student_learns_of_the_cube_only_through_its_cameras():
+    example = runpy.run_path(str(EXAMPLES / "lift_from_cameras.py"))
+    env = example["ENV"].replace(engine="mujoco")
+    example["STUDENT"].replace(teacher=jaxenv.load_pretrained("panda-lift")).resolve(env)[0].check(
+        env
+    )
+    state = env.reset(KEY)
+    moved = env.set_state(state, qpos={"cube": [0.45, -0.1, 0.02, 1, 0, 0, 0]})
+    assert_same(moved.obs["arm"], state.obs["arm"])
+    changes = (moved.obs["pixels"] != state.obs["pixels"]).any(axis=(0, 1))
+    assert changes.tolist() == [True] * 6
 
 
 @pytest.mark.parametrize(
