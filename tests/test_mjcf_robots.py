@@ -151,7 +151,7 @@ def test_a_robots_build_gives_its_gait_gains_and_preset():
     # Two links of 18 cm, bent by 1.2 rad, are 22% shorter when bent by 1.74.
     assert trotter.robot.knees[0].flexion == pytest.approx(-0.55, abs=0.01)
     assert walker.robot.height == pytest.approx(0.8 * np.cos(0.2) + 0.05, abs=1e-3)
-    assert (name_for(trotter), name_for(walker)) == ("go2-joystick", "g1-joystick")
+    assert (name_for(trotter), name_for(walker)) == ("go2-joystick", "biped-joystick")
     assert (walker.fall_height, walker.weights["gait"], trotter.fall_height) == (0.65, 2.5, 0.3)
     joints = {joint.name: joint for joint in walker.robot.joints}
     assert [joints[x].motor.stiffness for x in ("lknee", "larm")] == pytest.approx([390, 23.4])

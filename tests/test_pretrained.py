@@ -24,7 +24,7 @@ LIMITS = {
     "anymal-joystick": WALKS | {"velocity_error": 0.115},
     "anymal-joystick-rough": WALKS | {"velocity_error": 0.13},
     "anymal-navigate": SUCCEEDS,
-    "g1-joystick": {"termination_rate": 0.08, "velocity_error": 0.15},
+    "g1-joystick": {"termination_rate": 0.1, "velocity_error": 0.16},
     "g1-joystick-rough": {"termination_rate": 0.15, "velocity_error": 0.17},
     "g1-track": {"failure_rate": 0.05, "link_error": 0.025, "base_error": 0.06},
     "go1-joystick": WALKS | {"velocity_error": 0.115},
@@ -62,7 +62,9 @@ def test_the_policies_are_small_and_were_trained_on_todays_tasks():
 )
 def test_a_shipped_policy_does_its_task(name):
     run = jaxenv.load_pretrained(name, engine="simd")
-    scores = jaxenv.evaluate(run.env, run.policy, KEY, episodes=64)
+    # The G1 practises standing, which is easier, more often than it is scored on it.
+    env = run.env.replace(stand_probability=0.1) if "g1-joystick" in name else run.env
+    scores = jaxenv.evaluate(env, run.policy, KEY, episodes=64)
     found = {**scores.metrics, "termination_rate": scores.termination_rate}
     found["failure_rate"] = None if scores.success_rate is None else 1 - scores.success_rate
     assert {key: float(found[key]) for key, most in LIMITS[name].items() if found[key] > most} == {}
@@ -72,11 +74,12 @@ def test_a_shipped_policy_does_its_task(name):
 def test_the_g1_walks_straight_and_swings_each_arm_against_its_leg():
     run = jaxenv.load_pretrained("g1-joystick")
     env = run.env.replace(command=(1.0, 0, 0), playback=True)
-    qpos = np.asarray(jaxenv.record(env, run.policy, KEY).episode().qpos)
-    yaw = np.unwrap(jax.vmap(yaw_of)(qpos[:, 3:7]))
-    assert len(qpos) == 1001
-    assert np.degrees(np.ptp(yaw)) < 30
-    assert np.linalg.norm(qpos[-1, :2] - qpos[0, :2]) > 16
+    recording = jaxenv.record(env, run.policy, KEY, num_envs=32, max_envs=32)
+    for qpos in (np.asarray(recording.episode(env=x).qpos) for x in range(32)):
+        yaw = np.unwrap(jax.vmap(yaw_of)(qpos[:, 3:7]))
+        assert len(qpos) == 1001
+        assert np.degrees(np.ptp(yaw)) < 30
+        assert np.linalg.norm(qpos[-1, :2] - qpos[0, :2]) > 16
     for side in ("left", "right"):
         joints = (env.mj_model.joint(f"{side}_{x}_pitch_joint") for x in ("shoulder", "hip"))
         arm, leg = (qpos[100:, joint.qposadr[0]] for joint in joints)

@@ -68,3 +68,5 @@ for _name, _settings in _WALKERS.items():
     LEGGED[f"{_name}-joystick-rough"] = Joystick(
         **_settings, terrain="rough", terrain_heights=_BUMPS.get(_name, _QUADRUPED_BUMPS)
     )
+# Or it pivots as it sets off.
+LEGGED["g1-joystick"] = LEGGED["g1-joystick"].replace(weights={"track_yaw_rate": 2.4})

@@ -40,12 +40,13 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "go2-getup": _LEGGED | {"total_steps": 6_000_000, "discount": 0.98, "initial_std": 0.4},
         "go2-handstand": _LEGGED | {"total_steps": 8_000_000, "discount": 0.98, "initial_std": 0.2},
         "go2-joystick-mixed": {"total_steps": 12_000_000},
-        "g1-joystick*": _G1 | {"total_steps": 30_000_000},
+        "biped-joystick*": _G1 | {"total_steps": 30_000_000},
+        "g1-joystick*": _G1 | {"total_steps": 60_000_000},
         "g1-joystick-rough": {"total_steps": 20_000_000},
         "g1-track": _G1 | {"total_steps": 10_000_000, "initial_std": 0.3, "symmetry": False},
     },
     "wide": {
         name: {"hidden": (512, 256, 128), "learning_rate": 3e-4}
-        for name in ("anymal-*", "g1-*", "go1-*", "go2-*")
+        for name in ("anymal-*", "biped-*", "g1-*", "go1-*", "go2-*")
     },
 }

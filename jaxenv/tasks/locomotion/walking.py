@@ -90,7 +90,7 @@ class Walking(Legged):
     @property
     def trains_like(self) -> str:
         """The task whose training preset it takes."""
-        like = ("g1" if gaits.is_biped(self.robot) else "go2") + "-joystick"
+        like = ("biped" if gaits.is_biped(self.robot) else "go2") + "-joystick"
         return like + "-rough" * (self.terrain != "flat") if self.robot.source else self.name
 
     @property
