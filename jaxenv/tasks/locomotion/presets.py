@@ -42,7 +42,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "go2-joystick-mixed": {"total_steps": 12_000_000},
         "biped-joystick*": _G1 | {"total_steps": 30_000_000},
         "g1-joystick*": _G1 | {"total_steps": 60_000_000},
-        "g1-joystick-rough": {"total_steps": 20_000_000},
+        "g1-joystick-rough": {"total_steps": 40_000_000},
         "g1-track": _G1 | {"total_steps": 10_000_000, "initial_std": 0.3, "symmetry": False},
     },
     "wide": {
