@@ -32,7 +32,7 @@ _SWING_UP = _PPO | {
 
 PRESETS: dict[str, dict[str, Preset]] = {
     "ppo": {
-        "acrobot-*": _SWING_UP | {"total_steps": 90_000_000, "entropy_bonus": 0.03},
+        "acrobot-*": _SWING_UP | {"total_steps": 220_000_000, "entropy_bonus": 0.03},
         "acrobot-swingup-sparse": {"total_steps": 20_000_000},
         "ball-in-cup-*": _PPO | {"total_steps": 4_000_000},
         "cartpole-balance*": _PPO | {"total_steps": 1_000_000},
