@@ -167,15 +167,22 @@ def test_a_stop_at_any_change_of_a_name_leaves_a_run_that_resumes(monkeypatch):
 def test_kill_9_leaves_a_run_that_resumes_and_a_running_one_is_left_alone():
     train("sac", 100, "whole", checkpoint_every_steps=512)
     flags, rows = ["--config", "whole/config.json", "--out", "run"], Path("run/metrics.jsonl")
-    for goal, delay in zip((3, 20, 50), np.random.default_rng(0).uniform(0, 0.3, 3), strict=True):
+
+    def written():
+        return rows.read_text().count("\n") if rows.exists() else 0
+
+    for _ in range(3):
+        goal = written() + 7  # so that this process has written, and holds the folder
         with subprocess.Popen(COMMAND + flags) as process:
-            while not rows.exists() or rows.read_text().count("\n") < goal:
-                assert process.poll() is None
-                time.sleep(0.01)
-            with pytest.raises(FileExistsError, match="Another run"):
-                jaxenv.resume("run")
-            time.sleep(delay)
-            process.kill()
+            try:
+                while written() < goal:
+                    assert process.poll() is None
+                    time.sleep(0.003)
+                process.send_signal(signal.SIGSTOP)  # or it could finish during the check
+                with pytest.raises(FileExistsError, match="Another run"):
+                    jaxenv.resume("run")
+            finally:
+                process.kill()
         flags = ["--resume", "run"]
     jaxenv.resume("run", progress=False)
     assert_same_run("run", "whole")
