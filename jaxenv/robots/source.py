@@ -63,7 +63,7 @@ class Source:
     def timing(self, period: float) -> dict[str, Any]:
         """The task's options for the file's own timestep, and a control period near `period` s."""
         timestep = self.spec.option.timestep
-        return {"timestep": timestep, "substeps": max(1, round(period / timestep))}
+        return {"timestep": timestep, "substeps": substeps_in(period, timestep)}
 
     def scene(self, timestep: float, readings: Collection[str] = ()) -> mujoco.MjSpec:
         """A copy to add to. A sensor that is named as one of the `readings` becomes "file/NAME"."""
@@ -247,3 +247,7 @@ def _rename_geom(spec: mujoco.MjSpec, old: str, new: str) -> None:
     for part, field in uses:
         if getattr(part, field) == old:
             setattr(part, field, new)
+
+
+def substeps_in(period: float, timestep: float) -> int:
+    return max(1, round(period / timestep))

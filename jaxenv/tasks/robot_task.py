@@ -12,6 +12,7 @@ from jaxenv._util.config import check_range, check_ranges, check_within
 from jaxenv._util.tree import Struct
 from jaxenv.core.task import Interface, Task, Values
 from jaxenv.core.view import View
+from jaxenv.robots.source import substeps_in
 from jaxenv.sim2real import Delay, randomize, with_noise
 from jaxenv.sim2real.randomization import Randomization, check_randomization
 
@@ -57,7 +58,7 @@ class RobotTask(Task):
         super().__post_init__()
         check_within(self, 0, np.inf, "timestep")
         if "substeps" in fitted.keys() - given:
-            vars(self)["substeps"] = _substeps(
+            vars(self)["substeps"] = substeps_in(
                 fitted["timestep"] * fitted["substeps"], self.timestep
             )
         for name, width in self.noise.items():
@@ -79,7 +80,7 @@ class RobotTask(Task):
         changed = super().replace(**refitted | changes)
         if getattr(robot, "source", None) and "timestep" in changes and "substeps" not in changes:
             return changed.replace(
-                substeps=_substeps(self.timestep * self.substeps, changed.timestep)
+                substeps=substeps_in(self.timestep * self.substeps, changed.timestep)
             )
         return changed
 
@@ -162,10 +163,6 @@ def _unchosen(values: Any, usual: Any, chosen: Any, former: Any, fitted: Any) ->
 
     names = filter(is_unchosen, {*former, *fitted} - {*chosen, "weights"})
     return {name: fitted[name] if name in fitted else usual[name] for name in names}
-
-
-def _substeps(period: float, timestep: float) -> int:
-    return max(1, round(period / timestep))
 
 
 def joined(parts: Mapping[str, jax.Array]) -> jax.Array:
