@@ -21,7 +21,7 @@ def test_a_first_config_gives_its_own_observations_and_reward_terms(task):
     env = env_config.env_of_run(config, None, None, "mujoco")
     assert dict(env.task.weights) == stored["options"]["weights"]
     assert env.task.weights.keys() < jaxenv.make(task).task.weights.keys()
-    assert config["algorithm"]["symmetry"] is False
+    assert (config["algorithm"]["symmetry"], config["algorithm"]["max_episode_steps"]) == (False, 0)
 
 
 def test_an_earlier_snapshot_is_refused_with_the_options_that_open_it():

@@ -98,6 +98,22 @@ def test_rewards_are_raised_to_a_power_that_rises_to_one_but_not_in_the_log(step
     assert (state.reward == -16).all()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("limit", "repeat", "length"), [(5, 1, 5), (5, 2, 5), (99, 1, 20)])
+def test_max_episode_steps_truncates_training_and_not_evaluation(limit, repeat, length):
+    class Endless(Puck):
+        def terminated(self, now):
+            return jnp.zeros((), bool)
+
+    env = jaxenv.make(Endless(episode_length=20), engine="mujoco")
+    ppo = small("ppo", max_episode_steps=limit, action_repeat=repeat)
+    run = jaxenv.train(env, ppo, total_steps=2048, eval_video=False, progress=False)
+    assert {row["train/length"] for row in run.metrics[2:]} == {length}
+    assert run.metrics[-1]["eval/length"] == run.env.episode_length == 20 // repeat
+    with pytest.raises(ValueError, match="max_episode_steps"):
+        jaxenv.PPO(max_episode_steps=-1)
+
+
 def test_sac_learns_nothing_until_it_has_warmed_up_and_then_delays_its_actor(env):
     sac = small("sac", warmup_steps=1024, actor_delay=4)
     optimizers = updates(env, sac, 0, 512, 1024)[0].opt_state.optimizers

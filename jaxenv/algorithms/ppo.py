@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxenv._util.config import check_count
 from jaxenv.algorithms.agents import Agent, GaussianPolicy, Learner, ValueCritic
 from jaxenv.algorithms.base import Losses
 from jaxenv.algorithms.experience import Rollout, collect, for_each_env
@@ -21,7 +22,7 @@ from jaxenv.algorithms.presets import Preset, name_for
 from jaxenv.algorithms.settings import check_floats, check_network
 from jaxenv.algorithms.surrogate import Minibatch, clipped_loss
 from jaxenv.algorithms.symmetry import is_symmetric
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, layers_of
 from jaxenv.core.task import entry_names
 from jaxenv.parallel import collectives
 from jaxenv.rollouts.rollout import Transitions
@@ -53,6 +54,8 @@ class PPO(OnPolicy):
         rescale_values: whether the critic's last layer makes up for each change of its statistics.
         reward_power: the power to which rewards are raised at first, with their signs kept. Below
             1 it magnifies tiny rewards. It rises to 1 over the middle third of `decay_steps`.
+        max_episode_steps: training's episodes are truncated after this many steps, so that starts
+            get more practice; 0 for no such limit. Evaluations keep the task's length.
         critic: a Flax module in place of the critic's hidden layers, as `actor` is for the actor.
         critic_obs: the critic's entry or entries: "critic" where there is one, else the actor's.
     """
@@ -65,6 +68,7 @@ class PPO(OnPolicy):
     target_kl: float | None = None
     rescale_values: bool | None = None
     reward_power: float | None = None
+    max_episode_steps: int | None = None
     critic: nn.Module | None = None
     critic_obs: Entries | None = None
 
@@ -75,6 +79,7 @@ class PPO(OnPolicy):
         check_floats(self, "discount", "gae_lambda", least=0, most=1)
         check_floats(self, "reward_power", least=0.01, most=1)
         check_floats(self, "target_kl", least=0)
+        check_count("max_episode_steps", self.max_episode_steps or 0, least=0)
         check_floats(self, "clip", "initial_std")
         check_floats(self, "entropy_bonus", least=-math.inf)
         check_network(self, "critic", "critic_obs")
@@ -108,7 +113,7 @@ class PPO(OnPolicy):
         return Agent(policy, critic)
 
     def init(self: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
-        learner = super().init(env, agent, key)
+        learner = super().init(self._shortened(env), agent, key)
         # A critic from another run has seen rewards that this run has not met yet.
         known = agent.critic.returns
         returns = jnp.where(known.count > 0, known.mean + known.std * jnp.array([-3, 3]), 0)
@@ -127,7 +132,7 @@ class PPO(OnPolicy):
         shape = self.unroll, self.num_envs, env.action_size
         noise = white_noise(noise_key, shape)
         envs, rollout = collect(
-            autoreset(env), policy, start, rollout_key, self.unroll, noise=noise
+            autoreset(self._shortened(env)), policy, start, rollout_key, self.unroll, noise=noise
         )
 
         steps = rollout.steps.replace(reward=self._raised(rollout.steps.reward, step))
@@ -176,6 +181,11 @@ class PPO(OnPolicy):
     ) -> jax.Array:
         """The critic's loss on a minibatch, for standardised `targets`."""
         return optax.l2_loss(critic.head.unroll(batch.obs, memory, done)[0][..., 0], targets).mean()
+
+    def _shortened(self, env: Env) -> Env:
+        if not self.max_episode_steps or self.max_episode_steps >= env.episode_length:
+            return env
+        return env.replace(episode_length=self.max_episode_steps * layers_of(env).repeats)
 
     def _raised(self: Any, reward: jax.Array, step: jax.Array) -> jax.Array:
         power = self.reward_power ** jnp.clip(3 * self.decay(step) - 1, 0, 1)

@@ -32,6 +32,7 @@ GENERAL: Preset = {
     "target_kl": 0.03,
     "rescale_values": True,
     "reward_power": 1.0,
+    "max_episode_steps": 0,
 }
 FROM_PIXELS: Preset = {
     "total_steps": 600_000,

@@ -10,7 +10,7 @@ from jaxenv.storage.definitions import earlier_options
 
 _OF_A_RUN = {"format_version", "task", "options", "observations", "algorithm"}
 # The values at which settings that came with version 3 change nothing.
-_PLAIN_PPO = {"target_kl": 0, "rescale_values": False, "reward_power": 1}
+_PLAIN_PPO = {"target_kl": 0, "rescale_values": False, "reward_power": 1, "max_episode_steps": 0}
 _PLAIN_SAC = {
     "critics": 2,
     "actor_delay": 1,

@@ -27,6 +27,8 @@ _G1 = _LEGGED | {
     "initial_std": 0.4,
     "entropy_bonus": 0.002,
 }
+# Most falls follow the start, which whole episodes practise too seldom.
+_BIPED = _G1 | {"max_episode_steps": 350}
 
 PRESETS: dict[str, dict[str, Preset]] = {
     "ppo": {
@@ -40,9 +42,9 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "go2-getup": _LEGGED | {"total_steps": 6_000_000, "discount": 0.98, "initial_std": 0.4},
         "go2-handstand": _LEGGED | {"total_steps": 8_000_000, "discount": 0.98, "initial_std": 0.2},
         "go2-joystick-mixed": {"total_steps": 12_000_000},
-        "biped-joystick*": _G1 | {"total_steps": 30_000_000},
-        "g1-joystick*": _G1 | {"total_steps": 60_000_000},
-        "g1-joystick-rough": {"total_steps": 40_000_000},
+        "biped-joystick*": _BIPED | {"total_steps": 30_000_000},
+        "g1-joystick": _BIPED | {"total_steps": 100_000_000},
+        "g1-joystick-rough": _BIPED | {"total_steps": 60_000_000},
         "g1-track": _G1 | {"total_steps": 10_000_000, "initial_std": 0.3, "symmetry": False},
     },
     "wide": {
