@@ -43,17 +43,15 @@ def base_path(env: jaxenv.Env, policy: Any, episodes: int) -> tuple[np.ndarray, 
     return np.asarray(path), np.asarray(has_ended)
 
 
-def in_playback(run: jaxenv.Run) -> str:
-    """The worst of 32 episodes each: the drift at zero command, and the turn at 1 m/s ahead."""
+def in_playback(run: jaxenv.Run, episodes: int) -> str:
+    """The worst of all episodes: the drift at zero command, and the turn at 1 m/s ahead."""
     level = {"terrain_level": 0} if run.env.task.terrain_heights else {}
-    (still, fell), (ahead, tripped) = (
-        base_path(run.env.replace(command=(speed, 0, 0), playback=True, **level), run.policy, 32)
-        for speed in (0, 1)
-    )
+    envs = (run.env.replace(command=(speed, 0, 0), playback=True, **level) for speed in (0, 1))
+    (still, fell), (ahead, tripped) = (base_path(env, run.policy, episodes) for env in envs)
     drift = np.linalg.norm(still[..., :2] - still[0, :, :2], axis=-1).max()
     yaw = np.unwrap(jax.vmap(jax.vmap(yaw_of))(ahead[..., 3:]), axis=0)
     return (
-        f"in playback, {fell.sum()} of 32 fall when standing and {tripped.sum()} when walking, it "
+        f"in playback, {fell.sum()} fall when standing and {tripped.sum()} when walking, it "
         f"drifts up to {drift:.2f} m and turns up to {np.degrees(np.abs(yaw - yaw[0]).max()):.0f}°"
     )
 
@@ -77,7 +75,7 @@ def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
         f"{errors['velocity_error']:.2f} m/s, {errors['yaw_rate_error']:.2f} rad/s"
     )
     if env.task.terrain in ("flat", "rough"):
-        result += f"; {in_playback(run)}"
+        result += f"; {in_playback(run, episodes)}"
     if env.task.terrain == "stairs":
         level = env.task.terrain_heights.index(0.08)
         climb = env.replace(command=(0.6, 0, 0), terrain_level=level)
