@@ -45,7 +45,11 @@ class Stage:
         is_shared = _span(fixed, first) > _WIDEST_ROOM
         self.offsets = _grid(count) * (0 if is_shared else 1.5 * _span(every, first))
 
-        self._add_planes(first)
+        tint = shading.SLATE if is_pale(model) else (1, 1, 1)
+        if is_shared:  # the sun would bleach a terrain, beside the plane that it does not light
+            shade = (*np.multiply(tint, 0.4), 1)
+            fixed = [x._replace(rgba=tuple(np.multiply(x.rgba, shade))) for x in fixed]
+        self._add_planes(first, tint)
         self._add_lights()
         self.parts: list[tuple[Any, int, int]] = []
         self._movers: list[list[Any]] = []  # by env, in the order of `Frames.places`
@@ -123,9 +127,8 @@ class Stage:
             cast_shadow=bool(opacity == 1),
         )
 
-    def _add_planes(self, first: Frames) -> None:
+    def _add_planes(self, first: Frames, tint: tuple[float, ...]) -> None:
         model = self._model
-        tint = shading.SLATE if is_pale(model) else 1
         # Else the ground would show through a heightfield's lowest parts, in stripes.
         sunk = 0.01 * (HEIGHTFIELD in model.geom_type)
         for geom in (x for x in visible_ids(model) if model.geom_type[x] == PLANE):
