@@ -58,6 +58,30 @@ def test_a_camera_is_jolted_alike_in_each_mode_wherever_it_is_listed():
     assert_same(obs["depth"][..., 1:] < 20, obs["segmentation"] >= 0)
 
 
+@pytest.mark.slow
+def test_the_default_camera_is_the_first_whatever_the_details_and_markers_can_be_left_out():
+    env = jaxenv.make("go2-joystick", command=(1, 0, 1), engine="mujoco")
+
+    def seen(**options):
+        seeing = jaxenv.with_pixels(env, mode="segmentation", randomize=True, **options)
+        stored = env_config.describe(seeing)
+        assert env_config.make_env(stored, "mujoco", None) == seeing
+        return np.asarray(seeing.reset(KEY).obs["segmentation"])
+
+    marked, bare = seen(camera="track"), seen(details=True, markers=False)
+    is_marker = marked >= env.mj_model.ngeom
+    assert is_marker.any()
+    assert_same(marked != bare, is_marker)
+
+
+@pytest.mark.slow
+def test_no_usual_jolt_puts_the_wrist_camera_behind_the_palm():
+    env = jaxenv.make("panda-lift", engine="mujoco")
+    env = jaxenv.with_pixels(env, camera="wrist", mode="depth", randomize=True, **SIZE)
+    depth = jax.vmap(env.reset)(jax.random.split(KEY, 64)).obs["depth"]
+    assert (depth < 0.15).mean(axis=(1, 2, 3)).max() < 0.3
+
+
 class Housed(Puck):
     """A mesh around the camera, given twice as in many files."""
 

@@ -6,13 +6,14 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
 from jaxenv._util.checks import check_names
 from jaxenv._util.config import coerce_float
 from jaxenv._util.quaternions import to_matrix
 from jaxenv.render import shading
-from jaxenv.render.camera import CameraChoice, Lens
+from jaxenv.render.camera import CameraChoice, Lens, model_camera
 from jaxenv.render.geoms import Geoms
 
 USUAL = {"colour": 0.2, "light": 0.3, "camera_position": 0.02, "camera_angle": 0.03}
@@ -44,12 +45,17 @@ class Look(NamedTuple):
 
     @classmethod
     def draw(
-        cls, key: jax.Array, camera: CameraChoice, ngeom: int, widths: Mapping[str, float]
+        cls,
+        key: jax.Array,
+        model: mujoco.MjModel,
+        camera: CameraChoice,
+        widths: Mapping[str, float],
     ) -> Self:
         """An episode's cameras share colours and light, and each has one pose in all modes."""
         colour, light, position, angle = (widths.get(name, 0.0) for name in USUAL)
+        ngeom, which = model.ngeom, model_camera(model, camera)
         shared = jax.random.uniform(key, (ngeom + 3, 3), jnp.float32, -1, 1)
-        own = jax.random.fold_in(key, zlib.crc32(repr(camera).encode()))
+        own = jax.random.fold_in(key, zlib.crc32(repr(camera).encode()) if which is None else which)
         shift, turn = jax.random.uniform(own, (2, 3), jnp.float32, -1, 1)
         (strength, *_), hue, tilt = shared[ngeom:]
         sun = np.float32(shading.SUN) + 2 * light * tilt * np.array([1, 1, 0], np.float32)

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from flax.core import FrozenDict
 
@@ -43,9 +44,17 @@ class LookSeed(Filter):
         return obs.pop("look")[0]
 
 
+class _Observed(RenderOptions):
+    markers: bool = True
+
+    def camera_in(self, model: mujoco.MjModel) -> CameraChoice:
+        """Never a video's by default, so that all modes see through the same one."""
+        return self.camera
+
+
 @dataclasses.dataclass(frozen=True)
 class Pixels(Filter):
-    views: tuple[RenderOptions, ...]  # which differ in their cameras alone
+    views: tuple[_Observed, ...]  # which differ in their cameras alone
     randomize: FrozenDict[str, float]
     obstacle = "the ray caster of with_pixels"
 
@@ -66,7 +75,8 @@ class Pixels(Filter):
             "details": view.details,
             "randomize": dict(self.randomize),
         }
-        return always | {name: x for name, x in others.items() if x}
+        hidden = {} if view.markers else {"markers": False}
+        return always | {name: x for name, x in others.items() if x} | hidden
 
     def apply(
         self, task: Task, engine: Engine, state: State, last: Arrays | None, is_step: bool
@@ -77,7 +87,7 @@ class Pixels(Filter):
             if self.randomize:
                 words = jnp.int32(state.obs["look"][-2:] * 2**24)
                 key = functools.reduce(jax.random.fold_in, words, jax.random.key(0))
-                look = Look.draw(key, view.camera, task.model.ngeom, self.randomize)
+                look = Look.draw(key, task.model, view.camera, self.randomize)
             image = _traced_picture(
                 task, state.physics.placement, state.buffers, engine, view, look
             )
@@ -99,6 +109,7 @@ def with_pixels(
     antialias: bool = False,
     mode: Mode = "rgb",
     details: bool = False,
+    markers: bool = True,
     randomize: bool | Mapping[str, float] = False,
 ) -> Env:
     """An env that ray casts pictures inside its step. Apply it once for each `mode` that you want.
@@ -106,7 +117,9 @@ def with_pixels(
     Args:
         env: the env to extend.
         width, height, shadows, antialias, details: as for `draw`.
-        camera: one as for `draw`, or a list of n, whose pictures are joined along the last axis.
+        camera: one as for `draw`, but by default always the model's first; or a list of n, whose
+            pictures are joined along the last axis.
+        markers: whether the task's markers, such as goals and commands, show as solid shapes.
         mode: "rgb" adds `obs["pixels"]`, uint8 (height, width, 3 n). "depth" adds `obs["depth"]`,
             float32 (height, width, n) in m and at most 20, and "segmentation" an int32 entry of
             that name and shape.
@@ -117,9 +130,8 @@ def with_pixels(
     cameras = camera if isinstance(camera, list | tuple) else [camera]
     if not 0 < len(cameras) <= _MOST_CAMERAS:
         raise ValueError(f"with_pixels takes 1 to {_MOST_CAMERAS} cameras, not {len(cameras)}.")
-    options = RenderOptions(
-        width=width, height=height, shadows=shadows, antialias=antialias, mode=mode, details=details
-    )
+    looks = {"shadows": shadows, "antialias": antialias, "details": details, "markers": markers}
+    options = _Observed(width=width, height=height, mode=mode).replace(**looks)
     views = tuple(options.replace(camera=x) for x in cameras)
     layer = Pixels(views, FrozenDict(checked_widths(randomize, mode)))
     filters = layers_of(env).filters
@@ -186,5 +198,6 @@ def _traced_picture(
     options: RenderOptions,
     look: Look | None = None,
 ) -> jax.Array:
-    placement, markers = jax.lax.stop_gradient((placement, task.markers(buffers)))
+    markers = task.markers(buffers) if getattr(options, "markers", True) else []
+    placement, markers = jax.lax.stop_gradient((placement, markers))
     return picture(task.model, engine.locate(placement), markers, options, look)

@@ -219,10 +219,10 @@ def add_side_camera(spec: mujoco.MjSpec, arm: Arm, eye: Any, target: Any) -> Non
 
 def _add_wrist_camera(tool: mujoco.MjsSite, scale: float) -> None:
     """Beside the fingers and behind the tool point, which it sees below the picture's middle."""
-    turn, tilt = np.zeros(9), 0.35
+    turn, tilt = np.zeros(9), 0.45
     mujoco.mju_quat2Mat(turn, tool.quat)
     side, across, along = turn.reshape(3, 3).T
-    eye = tool.pos + scale * (0.06 * side - 0.075 * along)
+    eye = tool.pos + scale * (0.075 * side - 0.07 * along)
     up = np.cos(tilt) * side + np.sin(tilt) * along
     tool.parent.add_camera(name="wrist", pos=eye, xyaxes=[*across, *up], fovy=75)
 
