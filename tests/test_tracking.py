@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.spatial.transform import Rotation
-from toys import KEY, assert_same
+from toys import KEY, assert_same, small
 
 import jaxenv
 from jaxenv.core.lifecycle import view
 from jaxenv.robots import G1
 from jaxenv.storage.definitions import earlier_options
 from jaxenv.tasks.locomotion.failures import Failures
+from jaxenv.training.videos import RunVideos
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -138,3 +139,18 @@ def test_a_start_can_be_pinned_within_the_clip(env):
     assert env.replace(start_time=None).reset(KEY).buffers.frame == 0
     with pytest.raises(ValueError, match="within the clip's 14 s"):
         jaxenv.make("g1-track", start_time=20)
+
+
+@pytest.mark.slow
+def test_a_runs_evaluation_video_begins_at_the_clips_start(env, monkeypatch):
+    saved = []
+    monkeypatch.setattr(RunVideos, "save", lambda self, episodes, step: saved.extend(episodes))
+    short, ppo = (
+        jaxenv.make("g1-track", engine="mujoco", episode_length=3),
+        small("ppo", num_envs=4, unroll=2),
+    )
+    jaxenv.train(short, ppo, total_steps=8, eval_episodes=2, progress=False)
+    assert saved
+    for episode in saved:
+        np.testing.assert_allclose(episode.qpos[0, 7:], env.task.clip.qpos[0, 7:], atol=0.061)
+        np.testing.assert_allclose(episode.qpos[0, :2], env.task.clip.qpos[0, :2], atol=1e-6)

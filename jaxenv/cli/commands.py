@@ -14,6 +14,7 @@ import jaxenv
 from jaxenv._util.files import writable_folder
 from jaxenv.cli.process import join_job
 from jaxenv.physics.engine import on_device
+from jaxenv.recording.record import from_the_start
 from jaxenv.recording.writers import names_a_video, writer_for
 
 _VIDEO_FLAGS = ("width", "height", "camera", "format", "overlay", "meshes")
@@ -82,7 +83,7 @@ def record(episodes: int, random: bool, out: str | None, grid: bool, **flags: An
         raise ValueError(f"--out takes a folder, not {out!r}. Choose the kind with --format.")
     with on_device(source.settings.get("device")):
         run = None if is_random else source.open_run()
-        env = _from_the_start(source.playing(run.env if run else source.make_env()))
+        env = from_the_start(source.playing(run.env if run else source.make_env()))
         writer_for(env, **options).check_video()
         home = Path("" if source.is_task else source.name).expanduser()
         folder = writable_folder(out or home / "videos")
@@ -109,7 +110,7 @@ def view(
     with on_device(source.settings.get("device")):
         source.wait_for_a_checkpoint()
         run = None if by_hand else source.open_run()
-        env = _from_the_start(source.playing(run.env if run else source.make_env()))
+        env = from_the_start(source.playing(run.env if run else source.make_env()))
         news = Checkpoints(run, source.checkpoint) if run and not source.is_task else None
         file = None if meshes is None else _mesh_file(meshes)
         serve(env, run.policy if run else None, source.key, num_envs, host, port, file, news)
@@ -157,11 +158,6 @@ def check(source: str, engine: str | None) -> None:
 
 def _mesh_file(name: str) -> Path:
     return Path(name) if Path(name).suffix else jaxenv.robots.menagerie(name)
-
-
-def _from_the_start(env: jaxenv.Env) -> jaxenv.Env:
-    """So that a clip is shown whole."""
-    return env.replace(start_time=0.0) if getattr(env.task, "start_time", 0) is None else env
 
 
 def _numbers(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

@@ -59,6 +59,11 @@ def record(
     return Recording(env, program.run())
 
 
+def from_the_start(env: Env) -> Env:
+    """So that a motion clip is shown whole."""
+    return env.replace(start_time=0.0) if getattr(env.task, "start_time", 0) is None else env
+
+
 def refuse_oversize(env: Env, num_steps: int, num_kept: int, remedy: str) -> None:
     state = jax.eval_shape(env.reset, jax.random.key(0))
     step = jax.eval_shape(lambda state: trace_step(state, state, (0,)), state)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxenv.algorithms.agents import Agent, Learner
 from jaxenv.parallel.process_group import local
-from jaxenv.recording.record import record
+from jaxenv.recording.record import from_the_start, record
 from jaxenv.recording.trace import Trace
 from jaxenv.rollouts.evaluate import evaluate
 from jaxenv.training import checkpoints
@@ -142,7 +142,8 @@ class RunWriter:
         self._display.say("recording", step)
         count = plan.settings.eval_episodes
         last = range(count - plan.eval_video.episodes, count)
-        recording = record(plan.env, agent.policy, plan.eval_key, num_envs=count, envs=last)
+        env = from_the_start(plan.env)
+        recording = record(env, agent.policy, plan.eval_key, num_envs=count, envs=last)
         self._videos["eval"].save(recording.episodes(), step)
 
     def _log_row(self, step: int, scores: Row) -> Row:
