@@ -328,3 +328,6 @@ def test_another_files_meshes_are_drawn_where_the_robots_own_would_be():
     for wrong, cause in [(file, "none of the joints"), ("go1.xml", "m away")]:
         with pytest.raises(ValueError, match=f"is another robot: .*{cause}"):
             jaxenv.draw(go2, go2.reset(KEY), meshes=wrong)
+    Path("go2.xml").write_text(go2.task.scene().to_xml())
+    with pytest.raises(ValueError, match="no mesh to draw"):
+        jaxenv.draw(go2, go2.reset(KEY), meshes="go2.xml")

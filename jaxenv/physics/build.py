@@ -55,6 +55,15 @@ def add_floor(spec: mujoco.MjSpec, name: str = "floor", **settings: Any) -> mujo
     return spec.worldbody.add_geom(name=name, type=PLANE, size=(0, 0, 1), rgba=_FLOOR, **settings)
 
 
+def unreadable(path: Any, error: ValueError) -> ValueError:
+    remedy = (
+        ' If a folder occurs twice in that path, add strippath="true" to the file\'s <compiler>.'
+    )
+    return ValueError(
+        f"MuJoCo cannot read {path}: {error}" + remedy * ("opening file" in str(error))
+    )
+
+
 def add_ground(spec: mujoco.MjSpec, **shape: Any) -> None:
     """Adds a piece of terrain, which meets all that the floor meets, and in the same way."""
     geom = spec.worldbody.add_geom(**shape)

@@ -40,7 +40,7 @@ def _dress(spec: mujoco.MjSpec, model: mujoco.MjModel, path: Path) -> mujoco.MjM
         source.compiler.fusestatic = source.compiler.discardvisual = False
         other = source.compile()
     except ValueError as error:
-        raise ValueError(f"MuJoCo cannot read {path}: {error}") from error
+        raise build.unreadable(path, error) from error
     hosts = _hosts(model, other, path)
     ours, theirs = _at_rest(model), _at_rest(other)
     root = min(hosts)
@@ -51,6 +51,11 @@ def _dress(spec: mujoco.MjSpec, model: mujoco.MjModel, path: Path) -> mujoco.MjM
         miss = np.linalg.norm(np.cross(anchor - ours.joint(name).xanchor, ours.joint(name).xaxis))
         if model.joint(name).type != _FREE and miss > _ELSEWHERE:
             raise ValueError(f"{path.name} is another robot: its {name} is {miss:.2f} m away.")
+    if MESH not in other.geom_type[visible_ids(other)]:
+        raise ValueError(
+            f"MuJoCo finds no mesh to draw in {path.name}. It reads STL and OBJ, and a URDF's "
+            'visuals only with <mujoco><compiler discardvisual="false"/></mujoco>.'
+        )
 
     bodies = list(spec.bodies)
     for body in np.flatnonzero(model.body_rootid == hosts[root]):

@@ -91,7 +91,7 @@ def read_model(path: PathLike, is_floating: bool = False) -> mujoco.MjSpec:
             spec.worldbody.first_body().add_freejoint()
         spec.compile()
     except ValueError as error:
-        raise ValueError(f"MuJoCo cannot read {path}: {error}") from error
+        raise build.unreadable(path, error) from error
     return spec
 
 
