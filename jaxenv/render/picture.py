@@ -145,9 +145,10 @@ class _Exposure:
         self._grounds = [
             (i, geoms.pos[i], geoms.mat[i]) for i in np.flatnonzero(is_ground).tolist()
         ]
-        tint = np.where(
-            is_ground[:, None] & (is_detailed and is_pale(model)), shading.SLATE, 1
-        ).astype(np.float32)
+        tint = np.ones((len(geoms.types), 3), np.float32)
+        if is_detailed and is_pale(model):
+            tint[is_ground] = shading.SLATE
+            tint[is_ground & np.equal(geoms.types, HEIGHTFIELD)] = 0.8  # darker hides its relief
         self._paints = _packed(list((geoms.rgb * tint).T))
         self._sun = look.sun if look else shading.SUN.astype(np.float32)
 

@@ -30,7 +30,7 @@ def build_scene(
         # A long lens, on the middle of the robot and the arrows above it.
         tall = robot.height + robot.top
         distance = 1.12 + (1.62 if len(robot.feet) <= 2 else 2.3) * tall  # a quadruped is long
-        eye = max(distance, 2.45 * tall) * np.array([0.42, -0.87, 0.27])
+        eye = max(distance, 2.6 * tall) * np.array([0.42, -0.87, 0.27])
         build.add_camera(
             spec.body(robot.base), "video", eye, (0, 0, (robot.top - robot.height) / 2 + 0.04)
         )

@@ -79,7 +79,7 @@ class Push(ArmTask):
         box.add_freejoint(name="box")
         box.add_geom(type=build.BOX, size=_HALVES, density=400, rgba=build.ORANGE)
         box.first_geom().friction[0], box.first_geom().priority = 0.5, 1
-        add_side_camera(spec, self.arm, eye=(1.1, -0.7, 0.75), target=(0.38, 0, 0.18))
+        add_side_camera(spec, self.arm, eye=(1.15, -0.85, 0.85), target=(0.35, 0, 0.28))
         build.tune_mjx(spec, contacts=24)
         return spec
 
