@@ -4,7 +4,7 @@ python benchmarks/legged.py [RUN_OR_TASK ...] [--episodes 200] [--engine mjx]
 
 By default it scores every policy that ships. The first figures of a row are with noise, pushes and
 randomisation on, on terrain with every level as often as the others, and with at most one command
-in ten at zero, however often the task has it stand.
+in ten at zero and the usual pushes for its build, however often the task has it stand or be pushed.
 """
 
 import argparse
@@ -21,9 +21,10 @@ from jaxenv._util.quaternions import yaw_of
 from jaxenv.rollouts.policy import call, initial_memory
 from jaxenv.tasks import Joystick, Track
 from jaxenv.tasks.locomotion.catalogue import LEGGED
+from jaxenv.tasks.locomotion.gaits import BIPED, is_biped
+from jaxenv.tasks.locomotion.terrain import Stairs
 
 KEY = jax.random.key(10**6)
-STAIRS_TOP = 8 * 0.08
 
 
 def base_path(env: jaxenv.Env, policy: Any, episodes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -59,8 +60,10 @@ def in_playback(run: jaxenv.Run, episodes: int) -> str:
 def to_score(env: jaxenv.Env) -> jaxenv.Env:
     """With today's limits and shares, whatever the run was trained on."""
     if isinstance(task := env.task, Joystick):
+        share = min(task.stand_probability, Joystick.stand_probability)
+        pushes = BIPED["push_speed"] if is_biped(task.robot) else Joystick.push_speed
         return env.replace(
-            stand_probability=min(task.stand_probability, Joystick.stand_probability)
+            stand_probability=share, push_interval=Joystick.push_interval, push_speed=pushes
         )
     if isinstance(task, Track):
         limits = {name: x for name, x in vars(Track).items() if name.startswith("lost_")}
@@ -76,17 +79,23 @@ def joystick(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:
     )
     if env.task.terrain in ("flat", "rough"):
         result += f"; {in_playback(run, episodes)}"
-    if env.task.terrain == "stairs":
-        level = env.task.terrain_heights.index(0.08)
-        climb = env.replace(command=(0.6, 0, 0), terrain_level=level)
-        path, has_fallen = base_path(climb, run.policy, episodes)
-        ground = np.asarray(env.task.ground.height(jnp.asarray(path[..., :2])))
-        has_climbed = (ground > STAIRS_TOP - 1e-3).any(axis=0)
-        result += (
-            f"; on 8 cm steps, {has_climbed.mean():.1%} reach the top and "
-            f"{1 - has_fallen.mean():.1%} do not fall"
-        )
+    if env.task.terrain in ("stairs", "mixed"):
+        result += "".join(f"; {on_stairs(run, rise, episodes)}" for rise in (0.08, 0.1))
     return result
+
+
+def on_stairs(run: jaxenv.Run, rise: float, episodes: int) -> str:
+    """Straight up a flight and down its far side, which random commands seldom ask for."""
+    level = run.env.task.terrain_heights.index(rise)
+    across: Any = {"command": (0.6, 0, 0), "heading": 0.0, "episode_length": 750}
+    env = run.env.replace(terrain="stairs", terrain_level=level, **across)
+    path, has_fallen = base_path(env, run.policy, episodes)
+    ground = np.asarray(env.task.ground.height(jnp.asarray(path[..., :2])))
+    has_climbed = (ground > Stairs.STEPS * rise - 1e-3).any(axis=0)
+    return (
+        f"on {100 * rise:.0f} cm steps, {has_climbed.mean():.1%} reach the top and "
+        f"{has_fallen.mean():.1%} fall"
+    )
 
 
 def succeed(run: jaxenv.Run, scores: jaxenv.Scores, episodes: int) -> str:

@@ -24,7 +24,7 @@ LIMITS = {
     "anymal-joystick": WALKS | {"velocity_error": 0.115},
     "anymal-joystick-rough": WALKS | {"velocity_error": 0.13},
     "anymal-navigate": SUCCEEDS,
-    "g1-joystick": {"termination_rate": 0.1, "velocity_error": 0.16},
+    "g1-joystick": {"termination_rate": 0.04, "velocity_error": 0.16},
     "g1-joystick-rough": {"termination_rate": 0.1, "velocity_error": 0.16},
     "g1-track": {"failure_rate": 0.05, "link_error": 0.025, "base_error": 0.06},
     "go1-joystick": WALKS | {"velocity_error": 0.115},
@@ -33,7 +33,7 @@ LIMITS = {
     "go2-getup": SUCCEEDS,
     "go2-handstand": SUCCEEDS | WALKS,
     "go2-joystick": WALKS | {"velocity_error": 0.11},
-    "go2-joystick-mixed": {"termination_rate": 0.15, "velocity_error": 0.15},
+    "go2-joystick-mixed": {"termination_rate": 0.1, "velocity_error": 0.15},
     "go2-joystick-rough": ON_TERRAIN,
     "panda-cabinet": SUCCEEDS,
     "panda-lift": SUCCEEDS,
@@ -62,8 +62,9 @@ def test_the_policies_are_small_and_were_trained_on_todays_tasks():
 )
 def test_a_shipped_policy_does_its_task(name):
     run = jaxenv.load_pretrained(name, engine="simd")
-    # The G1 practises standing, which is easier, more often than it is scored on it.
-    env = run.env.replace(stand_probability=0.1) if "g1-joystick" in name else run.env
+    # The G1 practises standing and being pushed more than it is scored on them.
+    usual = {"stand_probability": 0.1, "push_interval": (4, 10), "push_speed": (0.1, 0.4)}
+    env = run.env.replace(**usual) if "g1-joystick" in name else run.env
     scores = jaxenv.evaluate(env, run.policy, KEY, episodes=64)
     found = {**scores.metrics, "termination_rate": scores.termination_rate}
     found["failure_rate"] = None if scores.success_rate is None else 1 - scores.success_rate
@@ -85,6 +86,14 @@ def test_the_g1_walks_straight_and_swings_each_arm_against_its_leg():
         arm, leg = (qpos[100:, joint.qposadr[0]] for joint in joints)
         assert np.corrcoef(arm, leg)[0, 1] < -0.3
         assert 0.3 < np.ptp(arm) < 1.5
+
+
+@pytest.mark.slow
+def test_the_policy_for_mixed_terrain_crosses_the_highest_stairs():
+    run = jaxenv.load_pretrained("go2-joystick-mixed")
+    env = run.env.replace(terrain="stairs", terrain_level=4, command=(0.6, 0, 0), heading=0.0)
+    episodes = jaxenv.record(env, run.policy, KEY, num_envs=16).episodes()
+    assert sum(x.qpos[-1, 0] > 3 and not x.terminated for x in episodes) >= 15
 
 
 @pytest.mark.slow

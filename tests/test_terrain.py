@@ -72,6 +72,16 @@ def test_mixed_terrain_starts_on_each_kind_alike_and_its_slopes_are_as_steep_as_
     assert (flank[0] - flank[1]) / 0.9 == pytest.approx(0.1 / 0.3, abs=1e-4)
 
 
+@pytest.mark.slow
+def test_on_mixed_terrain_a_start_at_the_stairs_is_sent_up_or_down_them():
+    env = jaxenv.make("go2-joystick-mixed", engine="mujoco", stand_probability=0)
+    state = jax.vmap(env.reset)(jax.random.split(KEY, 200))
+    at_stairs, command = np.abs(state.physics.qpos[:, 0]) < 5, state.buffers.command.velocity
+    is_ahead = (command[:, 0] >= 0.5) & (np.abs(command[:, 1:]) <= 0.1).all(axis=1)
+    assert is_ahead[at_stairs].all()
+    assert is_ahead[~at_stairs].mean() < 0.05
+
+
 def test_the_scan_turns_with_the_robot_and_shows_the_steps_ahead(stairs):
     state, height = stairs.reset(KEY), stairs.task.robot.height
     layout = stairs.task.interface(jaxenv.core.lifecycle.view(stairs._layers.engine, state))

@@ -23,6 +23,16 @@ _WALKERS: dict[str, dict[str, Any]] = {
 }
 _BUMPS = {"g1": (0.01, 0.02, 0.035, 0.05)}
 _QUADRUPED_BUMPS = (0.02, 0.04, 0.06, 0.08, 0.1)
+_CLIMBING = {
+    "track_velocity": 2.5,
+    "tilt": -1.0,
+    "pose": -0.03,
+    "bounce": -0.3,
+    "wobble": -0.015,
+    "torque": -0.03,
+    "knees": -0.4,
+    "gait": 0.8,
+}
 _G1_LIMBS = ("hip_roll", "knee", "ankle_roll", "shoulder_roll", "elbow", "wrist_yaw")
 _G1_LINKS = tuple(f"{side}_{part}_link" for side in ("left", "right") for part in _G1_LIMBS)
 
@@ -41,16 +51,7 @@ LEGGED: dict[str, Task] = {
         heading=0.0,  # or it would be rewarded in full for walking along a step
         stand_probability=0.05,
         swing_height=0.1,
-        weights={
-            "track_velocity": 2.5,
-            "tilt": -1.0,
-            "pose": -0.03,
-            "bounce": -0.3,
-            "wobble": -0.015,
-            "torque": -0.03,
-            "knees": -0.4,
-            "gait": 0.8,
-        },
+        weights=_CLIMBING,
     ),
     "go2-getup": GetUp(**_WALKERS["go2"]),
     "go2-handstand": Handstand(**_WALKERS["go2"]),
@@ -59,8 +60,9 @@ LEGGED: dict[str, Task] = {
         terrain="mixed",
         terrain_heights=_QUADRUPED_BUMPS,
         height_scan=True,
-        swing_height=0.09,
-        weights={"tilt": -2.0},
+        action_scale=0.8,
+        swing_height=0.1,
+        weights=_CLIMBING | {"track_yaw_rate": 1.0},
     ),
 }
 for _name, _settings in _WALKERS.items():
@@ -68,5 +70,10 @@ for _name, _settings in _WALKERS.items():
     LEGGED[f"{_name}-joystick-rough"] = Joystick(
         **_settings, terrain="rough", terrain_heights=_BUMPS.get(_name, _QUADRUPED_BUMPS)
     )
-# Or it pivots as it sets off.
-LEGGED["g1-joystick"] = LEGGED["g1-joystick"].replace(weights={"track_yaw_rate": 2.4})
+# Even ground never upsets it, so it needs more pushes to learn to step when it stands.
+LEGGED["g1-joystick"] = LEGGED["g1-joystick"].replace(
+    push_interval=(1.5, 4.0), push_speed=(0.2, 0.55), recovery_speed=0.15
+)
+LEGGED["g1-joystick-rough"] = LEGGED["g1-joystick-rough"].replace(
+    weights={"track_velocity": 3.5, "track_yaw_rate": 1.8}  # or bumps slow it down
+)

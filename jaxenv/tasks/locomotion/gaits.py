@@ -46,7 +46,7 @@ BIPED: dict[str, Any] = {
     "tracking_width": 0.35,
     "weights": {
         "track_velocity": 3.0,
-        "track_yaw_rate": 1.2,
+        "track_yaw_rate": 2.4,  # with less it pivots as it sets off
         "gait": 2.5,
         "foot_height": -3.0,
         "knees": -3.0,

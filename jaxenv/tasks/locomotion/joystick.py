@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from jaxenv._util.config import check_ranges, check_within
 from jaxenv._util.quaternions import rotate_2d, wrap_angle, yaw_of
+from jaxenv._util.tree import select
 from jaxenv.core.draws import uniforms
 from jaxenv.core.marker import Marker
 from jaxenv.core.view import View
@@ -69,6 +70,8 @@ class Joystick(Walking):
 
     def first_command(self, key: jax.Array, root: jax.Array) -> dict[str, Any]:
         command = self._drawn(key) if self.command is None else Command.held(self.command)
+        if self.command is None and (must := self.ground.must_go_ahead(root[:2])) is not None:
+            command = select(must & command.is_moving, self._ahead(command), command)
         return self._on_course(command, root)
 
     def next_command(self, key: jax.Array, now: View) -> dict[str, Any]:
@@ -88,6 +91,13 @@ class Joystick(Walking):
         turn = jnp.clip(_STEERING_GAIN * error, *self.yaw_rate) * command.is_moving
         steered = command.replace(velocity=command.velocity.at[2].set(turn))
         return {"command": steered, "off_course": error}
+
+    def _ahead(self, command: Command) -> Command:
+        """At half the top speed or more, and almost straight, as far as the ranges allow."""
+        lows, highs = jnp.array([self.forward_speed, self.sideways_speed, self.yaw_rate], float).T
+        forward = (jnp.abs(command.velocity[0]) + highs[0]) / 2
+        velocity = jnp.append(forward, command.velocity[1:] / 10)
+        return command.replace(velocity=jnp.clip(velocity, lows, highs))
 
     def _drawn(self, key: jax.Array) -> Command:
         ranges = self.forward_speed, self.sideways_speed, self.yaw_rate

@@ -41,9 +41,16 @@ PRESETS: dict[str, dict[str, Preset]] = {
         | {"total_steps": 14_000_000, "discount": 0.975, "entropy_bonus": 0.008},
         "go2-getup": _LEGGED | {"total_steps": 6_000_000, "discount": 0.98, "initial_std": 0.4},
         "go2-handstand": _LEGGED | {"total_steps": 8_000_000, "discount": 0.98, "initial_std": 0.2},
-        "go2-joystick-mixed": {"total_steps": 12_000_000},
+        "go2-joystick-mixed": {
+            "total_steps": 36_000_000,
+            "hidden": (128, 64),
+            "discount": 0.975,
+            "entropy_bonus": 0.008,
+            "max_episode_steps": 300,
+        },
         "biped-joystick*": _BIPED | {"total_steps": 30_000_000},
-        "g1-joystick": _BIPED | {"total_steps": 100_000_000},
+        "g1-joystick": _BIPED
+        | {"total_steps": 90_000_000, "discount": 0.99, "unroll": 32, "minibatches": 8},
         "g1-joystick-rough": _BIPED | {"total_steps": 60_000_000},
         "g1-track": _G1 | {"total_steps": 10_000_000, "initial_std": 0.3, "symmetry": False},
     },

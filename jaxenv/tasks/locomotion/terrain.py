@@ -32,6 +32,10 @@ class Terrain:
         """A place (3,) that no ground within a metre rises above, and a heading in rad."""
         return jnp.zeros(3), uniforms(key, (-np.pi, np.pi))[0]
 
+    def must_go_ahead(self, xy: jax.Array) -> jax.Array | None:
+        """Whether a robot that starts at (2,) would else miss what it is to practise."""
+        return None
+
 
 class Heightfield(Terrain):
     """Heights at the nodes of a square grid."""
@@ -107,15 +111,16 @@ class Slopes(Heightfield):
     MARGIN = 22.0
     PITCH, TOP, FLANK = 4.0, 1.0, 1.25
     RUN = 0.3  # over which a flank rises by its level's height, as stairs do
+    PATH = 0.25  # of that height; in the floor's own plane, the floor would show through
 
     def relief(self, x: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
         across, along = (np.abs((u + self.PITCH / 2) % self.PITCH - self.PITCH / 2) for u in (y, x))
         inward = self.TOP / 2 + self.FLANK - np.maximum.outer(across, along)
-        return np.clip(inward, 0, self.FLANK) / self.RUN
+        return self.PATH + np.clip(inward, 0, self.FLANK) / self.RUN
 
     def spawn(self, key: jax.Array, level: jax.Array) -> tuple[jax.Array, jax.Array]:
         (x, y), heading = uniforms(key, (-0.3, 0.3, (2,)), (-np.pi, np.pi))
-        top = jnp.take(self._tops, level) * self.FLANK / self.RUN
+        top = jnp.take(self._tops, level) * (self.PATH + self.FLANK / self.RUN)
         return jnp.array([x, y + _LANE * level, top]), heading
 
 
@@ -227,6 +232,9 @@ class Mixed(Terrain):
         chosen = uniforms(choice_key, (0, len(starts)))[0].astype(int)
         start = jnp.take(starts, chosen, axis=0, mode="clip")
         return start[:3], start[3]
+
+    def must_go_ahead(self, xy: jax.Array) -> jax.Array:
+        return jnp.abs(xy[0]) < _LANE / 2  # at the stairs
 
 
 def _add_block(spec: mujoco.MjSpec, xy: Any, halves: Any, top: float, shade: float) -> None:
