@@ -65,7 +65,7 @@ def distill(seed: int) -> None:
 
 def cameras(seed: int) -> None:
     task = runpy.run_path(str(EXAMPLES / "lift_from_cameras.py"))
-    trained("student, two cameras", task["ENV"], task["STUDENT"], seed)
+    trained("student, two cameras", task["ENV"], task["STUDENT"], seed, total_steps=task["STEPS"])
 
 
 def symmetry(seed: int) -> None:
