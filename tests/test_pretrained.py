@@ -25,7 +25,7 @@ LIMITS = {
     "anymal-joystick-rough": WALKS | {"velocity_error": 0.13},
     "anymal-navigate": SUCCEEDS,
     "g1-joystick": {"termination_rate": 0.04, "velocity_error": 0.16},
-    "g1-joystick-rough": {"termination_rate": 0.1, "velocity_error": 0.16},
+    "g1-joystick-rough": {"termination_rate": 0.07, "velocity_error": 0.16},
     "g1-track": {"failure_rate": 0.05, "link_error": 0.025, "base_error": 0.06},
     "go1-joystick": WALKS | {"velocity_error": 0.115},
     "go1-joystick-rough": ON_TERRAIN,

@@ -75,5 +75,5 @@ LEGGED["g1-joystick"] = LEGGED["g1-joystick"].replace(
     push_interval=(1.5, 4.0), push_speed=(0.2, 0.55), recovery_speed=0.15
 )
 LEGGED["g1-joystick-rough"] = LEGGED["g1-joystick-rough"].replace(
-    weights={"track_velocity": 3.5, "track_yaw_rate": 1.8}  # or bumps slow it down
+    weights={"track_velocity": 3.7}  # or bumps slow it down
 )

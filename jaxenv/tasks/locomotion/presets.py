@@ -51,7 +51,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "biped-joystick*": _BIPED | {"total_steps": 30_000_000},
         "g1-joystick": _BIPED
         | {"total_steps": 90_000_000, "discount": 0.99, "unroll": 32, "minibatches": 8},
-        "g1-joystick-rough": _BIPED | {"total_steps": 60_000_000},
+        "g1-joystick-rough": _BIPED | {"total_steps": 50_000_000},
         "g1-track": _G1 | {"total_steps": 10_000_000, "initial_std": 0.3, "symmetry": False},
     },
     "wide": {
