@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxenv._util.tree import Struct, strongly_typed
-from jaxenv.core.env import Env
+from jaxenv.core.env import Env, layers_of
 from jaxenv.core.state import State
 from jaxenv.parallel import collectives
 from jaxenv.recording.trace import Trace, trace_step
@@ -46,6 +46,13 @@ class Envs(Struct):
         state = first_states(env, count, reset_key)
         age = jax.random.randint(age_key, (count,), 0, env.episode_length, jnp.int32)
         return cls.of(state.replace(episode_steps=collectives.own_rows(age)), policy)
+
+
+def shortened(env: Env, steps: int | None) -> Env:
+    """With episodes of at most that many of its own steps; 0 or None for no such limit."""
+    if not steps or steps >= env.episode_length:
+        return env
+    return env.replace(episode_length=steps * layers_of(env).repeats)
 
 
 def for_each_env(tree: Any, state: State) -> Any:

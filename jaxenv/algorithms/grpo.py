@@ -10,12 +10,19 @@ import jax.numpy as jnp
 from jaxenv.algorithms import presets
 from jaxenv.algorithms.agents import Agent, GaussianPolicy, Learner
 from jaxenv.algorithms.base import Algorithm, Losses
-from jaxenv.algorithms.experience import Envs, Rollout, collect, first_states, flatten_time
+from jaxenv.algorithms.experience import (
+    Envs,
+    Rollout,
+    collect,
+    first_states,
+    flatten_time,
+    shortened,
+)
 from jaxenv.algorithms.normalizer import update_normalizers
 from jaxenv.algorithms.presets import Preset
 from jaxenv.algorithms.settings import check_counts, check_floats
 from jaxenv.algorithms.surrogate import Minibatch, clipped_loss
-from jaxenv.core.env import Env, layers_of, with_layers
+from jaxenv.core.env import Env, with_layers
 from jaxenv.core.state import Arrays, State
 from jaxenv.parallel import collectives
 
@@ -125,9 +132,7 @@ class GRPO(Algorithm):
     ) -> tuple[Learner, Rollout, Losses]:
         key, rollout_key, sample_key = jax.random.split(learner.key, 3)
         policy, reference = learner.agent.policy, learner.opt_state["reference"]
-        env = with_layers(env, autoreset=False)
-        if self.unroll < env.episode_length:
-            env = env.replace(episode_length=self.unroll * layers_of(env).repeats)
+        env = shortened(with_layers(env, autoreset=False), self.unroll)
         groups = Envs.of(new_groups(env, learner.experience.state, self.group_size))
         envs, rollout = collect(env, policy, groups, rollout_key, self.unroll)
 

@@ -13,7 +13,7 @@ import optax
 from jaxenv._util.config import check_count
 from jaxenv.algorithms.agents import Agent, GaussianPolicy, Learner, ValueCritic
 from jaxenv.algorithms.base import Losses
-from jaxenv.algorithms.experience import Rollout, collect, for_each_env
+from jaxenv.algorithms.experience import Rollout, collect, for_each_env, shortened
 from jaxenv.algorithms.exploration import white_noise
 from jaxenv.algorithms.networks import Entries
 from jaxenv.algorithms.normalizer import update_normalizers
@@ -22,7 +22,7 @@ from jaxenv.algorithms.presets import Preset, name_for
 from jaxenv.algorithms.settings import check_floats, check_network
 from jaxenv.algorithms.surrogate import Minibatch, clipped_loss
 from jaxenv.algorithms.symmetry import is_symmetric
-from jaxenv.core.env import Env, layers_of
+from jaxenv.core.env import Env
 from jaxenv.core.task import entry_names
 from jaxenv.parallel import collectives
 from jaxenv.rollouts.rollout import Transitions
@@ -113,7 +113,7 @@ class PPO(OnPolicy):
         return Agent(policy, critic)
 
     def init(self: Any, env: Env, agent: Agent, key: jax.Array) -> Learner:
-        learner = super().init(self._shortened(env), agent, key)
+        learner = super().init(shortened(env, self.max_episode_steps), agent, key)
         # A critic from another run has seen rewards that this run has not met yet.
         known = agent.critic.returns
         returns = jnp.where(known.count > 0, known.mean + known.std * jnp.array([-3, 3]), 0)
@@ -132,7 +132,12 @@ class PPO(OnPolicy):
         shape = self.unroll, self.num_envs, env.action_size
         noise = white_noise(noise_key, shape)
         envs, rollout = collect(
-            autoreset(self._shortened(env)), policy, start, rollout_key, self.unroll, noise=noise
+            autoreset(shortened(env, self.max_episode_steps)),
+            policy,
+            start,
+            rollout_key,
+            self.unroll,
+            noise=noise,
         )
 
         steps = rollout.steps.replace(reward=self._raised(rollout.steps.reward, step))
@@ -181,11 +186,6 @@ class PPO(OnPolicy):
     ) -> jax.Array:
         """The critic's loss on a minibatch, for standardised `targets`."""
         return optax.l2_loss(critic.head.unroll(batch.obs, memory, done)[0][..., 0], targets).mean()
-
-    def _shortened(self, env: Env) -> Env:
-        if not self.max_episode_steps or self.max_episode_steps >= env.episode_length:
-            return env
-        return env.replace(episode_length=self.max_episode_steps * layers_of(env).repeats)
 
     def _raised(self: Any, reward: jax.Array, step: jax.Array) -> jax.Array:
         power = self.reward_power ** jnp.clip(3 * self.decay(step) - 1, 0, 1)
